@@ -1,0 +1,10 @@
+//! BM25 and BM25F ranked search for PostgreSQL.
+//!
+//! Only `pg` knows of Postgres; the rest is the engine, which builds and tests without it.
+
+pub mod interrupt;
+pub mod pattern;
+
+#[cfg(feature = "pg")]
+#[allow(unsafe_code)]
+mod pg;

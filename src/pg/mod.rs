@@ -1,0 +1,12 @@
+//! The Postgres side of the extension.
+
+use pgrx::prelude::*;
+
+pgrx::pg_module_magic!();
+
+#[pg_guard]
+pub extern "C-unwind" fn _PG_init() {
+    crate::interrupt::set_hook(|| {
+        pgrx::check_for_interrupts!();
+    });
+}
