@@ -1,5 +1,7 @@
 //! The Postgres side of the extension.
 
+pub mod error;
+
 use pgrx::prelude::*;
 
 pgrx::pg_module_magic!();
