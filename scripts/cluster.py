@@ -50,13 +50,19 @@ def server_account() -> dict[str, Any]:
 
 
 class Cluster:
-    """An empty directory until `create`; as a context manager, removed on exit."""
+    """An empty directory until `create`; as a context manager, removed on exit.
 
-    def __init__(self, pg_config_path: str | Path | None = None) -> None:
+    To keep a cluster between runs, give it a `directory` and call `stop` instead.
+    """
+
+    def __init__(
+        self, pg_config_path: str | Path | None = None, directory: Path | None = None
+    ) -> None:
         self._pg_config_path = pg_config_path
         self._postmaster: subprocess.Popen[bytes] | None = None
         self.bindir = Path(pg_config("--bindir", pg_config_path))
-        self.directory = Path(tempfile.mkdtemp(prefix="bm25-"))
+        self.directory = (directory or Path(tempfile.mkdtemp(prefix="bm25-"))).resolve()
+        self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.data = self.directory / "data"
         self.log = self.directory / "server.log"
         if account := server_account():
