@@ -4,6 +4,7 @@
 
 pub mod interrupt;
 pub mod pattern;
+pub mod query;
 pub mod text;
 
 #[cfg(feature = "pg")]

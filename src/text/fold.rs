@@ -40,10 +40,6 @@ pub(super) fn class(c: char) -> Class {
     }
 }
 
-pub fn is_digit(c: char) -> bool {
-    class(c) == Class::Digit
-}
-
 /// Whether a folded word is one or two clusters of Chinese, Japanese, Korean, Thai or the like.
 pub fn is_unspaced(word: &str) -> bool {
     word.chars().next().is_some_and(|c| class(c) == Class::Unspaced)

@@ -11,7 +11,8 @@ mod stem;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use fold::{is_digit, is_unspaced};
+use fold::Class;
+pub use fold::is_unspaced;
 pub use language::Language;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,4 +51,10 @@ impl Analyzer {
         self.split(text, |word| terms.push(self.term(word.text).into_owned()));
         terms
     }
+}
+
+/// The most edits that may correct a `Word::text`: one from three letters, two from six, none with a digit.
+pub fn typos_allowed(word: &str) -> u8 {
+    let is_spelled = word.chars().all(|c| matches!(fold::class(c), Class::Letter | Class::Mark));
+    if is_spelled { (word.chars().count() / 3).min(2) as u8 } else { 0 }
 }
