@@ -171,6 +171,7 @@ class Cluster:
             "PGPORT": str(PORT),
             "PGUSER": SUPERUSER,
             "PGDATABASE": dbname,
+            "PGCLIENTENCODING": "UTF8",
         }
 
     def run(self, program: str, *arguments: str | Path) -> str:

@@ -7,10 +7,12 @@ pytest.register_assert_rewrite("harness.database", "harness.reference")
 from scripts.cluster import Cluster, wait_until
 
 from .database import Database, Plan, raises
+from .programs import ROOT, output_of
 from .reference import Reference, assert_top
 from .text import SEED, TextGenerator
 
 __all__ = [
+    "ROOT",
     "SEED",
     "Cluster",
     "Database",
@@ -18,6 +20,7 @@ __all__ = [
     "Reference",
     "TextGenerator",
     "assert_top",
+    "output_of",
     "raises",
     "wait_until",
 ]
