@@ -1,0 +1,1 @@
+"""Loads real text into a throwaway cluster and searches it."""
