@@ -32,7 +32,7 @@ search_index.create(engine, checkfirst=True)
 query = sys.argv[1]
 document = tuple_(Article.title, Article.body)
 score = func.bm25_score(document, query).label("score")
-matches = document.bool_op("@@@")(func.bm25_any(query))
+matches = func.bm25_match(document, query)
 search = select(Article.title, score).where(matches).order_by(score.desc()).limit(10)
 
 with Session(engine) as session:
