@@ -1,0 +1,1 @@
+"""Measures the extension beside its peers. docs/performance.md has the method."""

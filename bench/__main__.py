@@ -1,0 +1,77 @@
+"""Times whole SQL statements on bm25 and on the peers installed where $PG_CONFIG points."""
+
+import argparse
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from .engines import ENGINES
+from .run import run
+from .suites import DEFAULT_SUITES, SUITES
+from .workloads import WORKLOADS
+
+
+def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        if unknown := [name for name in text.split(",") if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(known)}")
+        return text.split(",")
+
+    return parse
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def existing_file(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"there is no file {text!r}")
+    return Path(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    results = Path("target/bench/results.json")
+
+    add = commands.add_parser("run", help="measure, and write JSON").add_argument
+    add("--corpus", type=existing_file, required=True, help="lines that end in title, tab, body")
+    add("--queries", type=existing_file, required=True, help="real questions, one a line")
+    workloads = [workload.name for workload in WORKLOADS]
+    for flag, known, default in (
+        ("--suites", list(SUITES), DEFAULT_SUITES),
+        ("--engines", list(ENGINES), list(ENGINES)),
+        ("--workloads", workloads, workloads),
+    ):
+        add(flag, type=names_from(known), default=default, help=f"any of {', '.join(known)}")
+    add("--seed", type=int, default=1, help="picks the queries")
+    add("--count", type=positive, default=200, help="queries in a workload")
+    add("--passes", type=positive, default=3, help="times that each query is run")
+    add("--seconds", type=float, default=1.5, help="time after which a pass leaves out the rest")
+    add("--checks", type=int, default=2, help="answers checked in each workload")
+    add("--rows", type=positive, help="use only the first passages")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
+    add("--rebuild", action="store_true", help="drop the bm25 extension and its indexes first")
+    add("--work", type=Path, default=Path("/var/tmp/bm25-bench"), help="where clusters are kept")
+    add("--results", type=Path, default=results, help="the JSON file to add to")
+
+    add = commands.add_parser("report", help="make tables and a plot of the JSON").add_argument
+    add("--results", type=existing_file, default=str(results), help="the JSON file to read")
+    add("--into", type=existing_file, help="a page whose figures to replace; else they are printed")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options()
+    if options.command == "report":
+        from .report import report  # matplotlib takes a second to import
+
+        report(options.results, options.into)
+    elif faults := run(options):
+        raise SystemExit("\n".join(["bm25 failed:", *faults]))
+
+
+if __name__ == "__main__":
+    main()

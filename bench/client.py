@@ -1,0 +1,65 @@
+"""Times statements straight through libpq, so that Python adds only a microsecond or two."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import psycopg
+from psycopg import pq, sql
+
+from .server import Connection
+
+# An engine that gets through less than this share of the queries in time gets no second pass:
+# at its speed, a cold cache makes no difference.
+SLOW_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Statement:
+    """SQL in which `{0}`, `{1}` and so on stand for the arguments."""
+
+    template: str
+    arguments: tuple[str, ...]
+
+    def with_literals(self) -> str:
+        return self.template.format(*map(sql.quote, self.arguments))
+
+    def with_parameters(self) -> str:
+        return self.template.format(*(f"${n + 1}" for n in range(len(self.arguments))))
+
+
+@dataclass(frozen=True)
+class Reply:
+    milliseconds: float
+    result: pq.abc.PGresult
+
+
+@dataclass(frozen=True)
+class Budget:
+    passes: int
+    seconds_a_pass: float
+
+
+def timed(call: Callable[..., pq.abc.PGresult], *arguments: object) -> Reply:
+    start = time.perf_counter_ns()
+    result = call(*arguments)
+    nanoseconds = time.perf_counter_ns() - start
+    if result.status == pq.ExecStatus.FATAL_ERROR:
+        raise psycopg.DatabaseError(result.get_error_message())
+    return Reply(nanoseconds / 1e6, result)
+
+
+def prepare(connection: Connection, statement: str) -> Callable[[Sequence[bytes]], Reply]:
+    """As the unnamed statement, so the connection must run nothing else meanwhile."""
+    timed(connection.pgconn.prepare, b"", statement.encode())
+    return lambda arguments: timed(connection.pgconn.exec_prepared, b"", arguments)
+
+
+def run_passes(run: Callable[[int], float], count: int, budget: Budget) -> list[list[float]]:
+    """The times of queries 0, 1, ... in each pass. The first pass decides how many there are."""
+    first: list[float] = []
+    deadline = time.monotonic() + budget.seconds_a_pass
+    while len(first) < count and (not first or time.monotonic() < deadline):
+        first.append(run(len(first)))
+    further = budget.passes - 1 if len(first) >= SLOW_SHARE * count else 0
+    return [first, *([run(number) for number in range(len(first))] for _ in range(further))]

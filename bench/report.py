@@ -1,0 +1,179 @@
+"""Markdown tables of the results."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from .comparison import Comparison
+from .engines import ENGINES, OURS, SMALL_LAYOUTS
+from .goals import goals
+from .plot import plot
+from .results import Results
+from .workloads import CORE, FURTHER, OURS_ONLY, WORKLOADS, Workload
+
+FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)")
+PLOT = "performance.svg"
+LEGEND = """Mean milliseconds; the lead is the fastest peer's time divided by bm25's.
+† Only some of the queries, for time; a lead compares the same queries.
+‡ The planner did not choose the engine's fast path.
+§ The rows returned or counted differ from bm25's by over 10%.
+An empty cell is a search that the engine lacks, or that was not run."""
+
+WRITE_FIGURES = {
+    "build/seconds": "build, seconds",
+    "build/cores": "build, cores kept busy",
+    "build/memory-megabytes": "build, peak memory in MB",
+    "build/megabytes": "size, MB",
+    "build/megabytes-without-positions": "size of `(body)` without positions, MB",
+    "search/connection-megabytes": "a connection's memory, MB",
+    "writes/copied-a-second": "COPY, rows a second",
+    "writes/inserts-a-second": "one-row INSERT, rows a second",
+    "writes/slowest-insert-ms": "slowest INSERT, ms",
+}
+TENFOLD_FIGURES = {
+    "tenfold-build/seconds": "build, seconds",
+    "tenfold-build/memory-megabytes": "build, peak memory in MB",
+    "tenfold-build/megabytes": "size, MB",
+    "tenfold/connection-megabytes": "a connection's memory, MB",
+}
+WRITE_SEARCHES = {
+    "writes/fresh": "short, fresh index",
+    "writes/beside-writer": "short, beside 1,000 commits a second",
+    "writes/after-inserts": "short, after the INSERTs, with no VACUUM",
+    "updates/after-updates": "short, after ten updates of every row",
+}
+
+
+def report(results_path: Path, page: Path | None) -> None:
+    comparison = Comparison(Results.load(results_path))
+    blocks = [
+        block
+        for heading, *parts in _sections(comparison)
+        if any(part.startswith("|") for part in parts)
+        for block in (f"## {heading}", *filter(None, parts))
+    ]
+    text = "\n\n".join(blocks) + "\n"
+    if page and not FIGURES.search(page.read_text()):
+        raise SystemExit(f"{page} lacks the lines <!-- figures --> and <!-- end of figures -->")
+    if any(comparison.ours(key) for key in _keyed("search", CORE)):
+        plot(comparison.results, (page or results_path).with_name(PLOT))
+    if page:
+        page.write_text(FIGURES.sub(lambda _: f"\n{text}\n", page.read_text()))
+    else:
+        print(text, end="")
+
+
+def _sections(c: Comparison) -> Iterator[tuple[str, ...]]:
+    def core(group: str) -> str:
+        return _timings(c, _keyed(group, CORE))
+
+    yield "Main workloads", f"![The table below, as a plot]({PLOT})", core("search"), LEGEND
+    yield "Other searches", _timings(c, _keyed("search", FURTHER))
+    yield "Building and writing", _figures(c, WRITE_FIGURES), _timings(c, WRITE_SEARCHES)
+    yield "Goals", _goals(c)
+    yield "Medians and tails", "Milliseconds.", _percentiles(c)
+    yield "Keystrokes", "Milliseconds, by the length of the unfinished word.", _keystrokes(c)
+    yield "1,000 rows", core(SMALL_LAYOUTS[0].value)
+    yield "10,000 rows", core(SMALL_LAYOUTS[1].value)
+    yield "128 MB of shared buffers", core("buffers")
+    yield "Ten times the size (synthetic)", _figures(c, TENFOLD_FIGURES), core("tenfold")
+    yield "Ten times the size (synthetic), 128 MB of shared buffers", core("tenfold-buffers")
+    yield "Conditions", _conditions(c)
+
+
+def _keyed(group: str, workloads: Iterable[Workload]) -> dict[str, str]:
+    return {f"{group}/{workload.name}": workload.title for workload in workloads}
+
+
+def _timings(c: Comparison, titles: dict[str, str]) -> str:
+    def cell(engine: str, key: str) -> str:
+        timing = c.results.timings.get(engine, {}).get(key)
+        if not timing:
+            return ""
+        if timing.fault:
+            return "failed"
+        marks = {
+            "†": timing.timed_queries < timing.queries,
+            "‡": not timing.on_fast_path,
+            "§": not c.rows_agree(engine, key),
+        }
+        return _number(timing.mean()) + "".join(mark for mark, holds in marks.items() if holds)
+
+    def lead(key: str) -> str:
+        return f"**{lead:.1f}×**" if (lead := c.lead(key)) else ""
+
+    rows = ([title, *(cell(e, key) for e in ENGINES), lead(key)] for key, title in titles.items())
+    return _table(["Workload", *ENGINES, "Lead"], rows)
+
+
+def _figures(c: Comparison, titles: dict[str, str]) -> str:
+    rows = ([title, *(_number(c.figure(key, e)) for e in ENGINES)] for key, title in titles.items())
+    return _table(["", *ENGINES], rows)
+
+
+def _goals(c: Comparison) -> str:
+    rows = (
+        [
+            goal.title,
+            f"at least {goal.at_least}" if goal.at_least else f"at most {goal.at_most}",
+            _number(goal.measured),
+            "not measured" if goal.measured is None else "met" if goal.is_met else "**missed**",
+        ]
+        for goal in goals(c)
+    )
+    return _table(["Measure", "Goal", "Measured", ""], rows)
+
+
+def _percentiles(c: Comparison) -> str:
+    def row(key: str, title: str) -> list[str]:
+        ours, peer = c.ours(key), c.fastest_peer(key)
+        if not ours:
+            return [title]
+        first_pass = sum(ours.passes[0]) / ours.timed_queries
+        times = [ours.mean(), first_pass, ours.percentile(50), ours.percentile(99)]
+        theirs = c.results.timing(peer, key) if peer else None
+        tails = [theirs.percentile(50), theirs.percentile(99)] if theirs else [None, None]
+        mark = "" if ours.on_fast_path or key not in _keyed("search", OURS_ONLY) else "‡"
+        return [title + mark, *map(_number, times), peer or "", *map(_number, tails)]
+
+    header = ["Workload", "Mean", "First pass", "Median", "p99", "Fastest peer", "Median", "p99"]
+    return _table(header, (row(*item) for item in _keyed("search", WORKLOADS).items()))
+
+
+def _keystrokes(c: Comparison) -> str:
+    timing = c.ours("search/keystrokes")
+    if not timing:
+        return ""
+    rows = (
+        [label, _number(timing.percentile(50, label)), _number(timing.percentile(99, label))]
+        for label in sorted(set(timing.labels[: timing.timed_queries]))
+    )
+    return _table(["Keystroke", "Median", "p99"], rows)
+
+
+def _conditions(c: Comparison) -> str:
+    """Names every run behind the figures, since ratios across runs are less sure."""
+    facts: dict[str, dict[str, None]] = {"runs": dict.fromkeys(c.results.runs)}
+    for run in c.results.runs.values():
+        for name, value in run.items():
+            facts.setdefault(name, {})[value] = None
+    ours = c.results.timings.get(OURS.name, {}).values()
+    checked, faults = sum(t.answers_checked for t in ours), sum(bool(t.fault) for t in ours)
+    facts["bm25's answers"] = {f"{checked} checked; workloads with a fault: {faults}": None}
+    return _table(["", ""], ([name, "; ".join(values)] for name, values in facts.items()))
+
+
+def _number(value: float | None) -> str:
+    """About three significant digits."""
+    if value is None:
+        return ""
+    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
+    return f"{value:,.{decimals}f}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Without the rows and columns that are empty; empty if all are."""
+    filled = [row for row in rows if any(row[1:])]
+    columns = [n for n in range(len(header)) if any(row[n] for row in filled)]
+    lines = [header, ["---"] * len(header), *filled] if filled else []
+    return "\n".join("| " + " | ".join(line[n] for n in columns) + " |" for line in lines)

@@ -1,0 +1,101 @@
+"""A run: each engine in turn, alone on the machine, through the chosen suites."""
+
+import platform
+import re
+import time
+from argparse import Namespace
+from datetime import datetime, timezone
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from scripts.cluster import Cluster, pg_config
+
+from .client import Budget
+from .corpus import Corpus
+from .engines import ENGINES, OURS, Engine
+from .queries import Queries
+from .results import Results
+from .server import SETTINGS, Server
+from .suites import SUITES
+from .trial import Trial
+
+
+def run(options: Namespace) -> list[str]:
+    """Returns what went wrong with our engine. A peer's faults are only recorded."""
+    corpus = Corpus(options.corpus, options.rows)
+    share = Path(pg_config("--sharedir"))
+    questions = options.queries.read_text().splitlines()
+    stop_words = frozenset((share / "tsearch_data/english.stop").read_text().split())
+    queries = Queries(corpus, len(corpus), questions, stop_words, options.seed, options.count)
+    settings = SETTINGS | dict(setting.split("=", 1) for setting in options.set)
+    postgres = pg_config("--version").split()[1]
+
+    versions = {name: _version(ENGINES[name], share, postgres) for name in options.engines}
+    installed = {name: version for name, version in versions.items() if version}
+    if missing := versions.keys() - installed.keys():
+        print(f"not installed, so left out: {', '.join(sorted(missing))}")
+
+    conditions = {
+        "machine": _machine(),
+        "PostgreSQL": postgres,
+        "settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
+        "passages": f"{len(corpus):,}",
+        "queries": f"{options.count} a workload, seed {options.seed}, {options.queries.name}",
+    }
+    results = _comparable_results(options.results, conditions)
+    started = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
+    results.runs[started] = conditions | installed
+
+    faults = [f"{OURS.name} is not installed"] if OURS.name in missing else []
+    for name in installed:
+        directory = options.work / f"{postgres}-{corpus.identity}" / name
+        server = Server(ENGINES[name], Cluster(directory=directory), corpus, settings)
+        budget = Budget(options.passes, options.seconds)
+        trial = Trial(started, server, queries, results, budget, options.checks, options.workloads)
+        with server.running():
+            if options.rebuild and server.engine is OURS:
+                server.drop_extension()
+            for suite in options.suites:
+                start = time.monotonic()
+                try:
+                    SUITES[suite](trial)
+                    print(f"-- {name}: {suite} took {time.monotonic() - start:.0f} s", flush=True)
+                except psycopg.Error as error:
+                    print(f"-- {name}: {suite} failed: {error}", flush=True)
+                    if server.engine is OURS:
+                        faults.append(f"{suite}: {error}")
+                results.save(options.results)
+
+    timings = results.timings.get(OURS.name, {}).items()
+    return faults + [f"{key}: {t.fault}" for key, t in timings if t.fault and t.run == started]
+
+
+def _version(engine: Engine, share: Path, postgres: str) -> str | None:
+    if not engine.extension:
+        return postgres
+    control = share / f"extension/{engine.extension}.control"
+    found = control.exists() and re.search(r"default_version *= *'(.*)'", control.read_text())
+    return found[1] if found else None
+
+
+def _machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gigabytes = psutil.virtual_memory().total / 2**30
+    processor = model[1] if model else platform.machine()
+    return f"{processor}, {psutil.cpu_count()} cores, {gigabytes:.0f} GB of memory"
+
+
+def _comparable_results(path: Path, conditions: dict[str, str]) -> Results:
+    """Earlier results to add to, which must have been measured under the same conditions."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    results = Results.load(path) if path.exists() else Results()
+    for facts in results.runs.values():
+        for name, value in conditions.items():
+            if facts[name] != value:
+                raise SystemExit(
+                    f"{path} has results for other conditions ({name}: {facts[name]}).\n"
+                    "Delete it, or name another file with --results."
+                )
+    return results

@@ -1,0 +1,110 @@
+"""One engine's turn in a run: the means to measure it, and to record what was measured."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import psycopg
+
+from .client import Budget
+from .engines import OURS, Engine
+from .queries import Queries
+from .results import Figure, Results, Timing
+from .searches import Searches
+from .server import Connection, Server
+from .usage import private_megabytes
+from .workloads import Layout, Workload
+
+STATEMENT_TIMEOUT = "60s"
+
+
+@dataclass
+class Trial:
+    run: str
+    server: Server
+    queries: Queries
+    results: Results
+    budget: Budget
+    checks: int
+    chosen_workloads: Sequence[str]
+
+    @property
+    def engine(self) -> Engine:
+        return self.server.engine
+
+    def record(self, key: str, value: float) -> None:
+        self.results.figures.setdefault(self.engine.name, {})[key] = Figure(self.run, value)
+        print(f"{self.engine.name:14}{key:34}{value:12,.2f}", flush=True)
+
+    def search_all(self, group: str, workloads: Sequence[Workload]) -> None:
+        """Times the chosen workloads that the engine has, on one connection for each layout."""
+        wanted = [
+            workload
+            for workload in workloads
+            if workload.name in self.chosen_workloads
+            and (self.engine is OURS or not workload.ours_only)
+        ]
+        memory = []
+        for layout in self.engine.builds:
+            if on_layout := [workload for workload in wanted if workload.layout is layout]:
+                self.server.prepare(layout)
+                with ExitStack() as stack:
+                    connection = None
+                    for workload in on_layout:
+                        if not connection or connection.broken:
+                            connection = stack.enter_context(self.connect(layout.value))
+                        self.search(f"{group}/{workload.name}", workload, connection)
+                        if not connection.broken:
+                            memory.append(private_megabytes(connection.info.backend_pid))
+        if memory:
+            self.record(f"{group}/connection-megabytes", max(memory))
+
+    def connect(self, database: str) -> Connection:
+        options = f"-c statement_timeout={STATEMENT_TIMEOUT}"
+        conninfo = self.server.cluster.conninfo(database)
+        return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None, options=options)
+
+    def search(
+        self, key: str, workload: Workload, connection: Connection, beside_writer: bool = False
+    ) -> None:
+        rows = min(workload.layout.rows(len(self.server.corpus)), len(self.server.corpus))
+        queries = workload.queries(replace(self.queries, rows=rows))
+        searches = [s for query in queries if (s := self.engine.search(workload, query))]
+        if not searches:
+            return
+        timing = Timing(self.run, len(queries), contended=beside_writer)
+        timing.labels = [query.label for query in queries if query.label]
+        self.results.timings.setdefault(self.engine.name, {})[key] = timing
+        database = connection.info.dbname
+
+        def on(connection: Connection) -> Searches:
+            return Searches(
+                self.engine, workload, searches, connection, lambda: self.connect(database)
+            )
+
+        try:
+            on(connection).time(timing, self.budget)
+            # Elsewhere, so that the checks' sorts do not count as the searches' memory.
+            with self.connect(database) as other:
+                on(other).check_plan(timing)
+                # A writer would change the statistics between an answer and its check.
+                if self.engine is OURS and not beside_writer:
+                    is_huge = workload.layout is Layout.TENFOLD
+                    on(other).check_answers(timing, min(self.checks, 1) if is_huge else self.checks)
+        except psycopg.Error as error:
+            timing.fault = str(error)
+        print(f"{self.engine.name:14}{key:34}{_summary(timing)}", flush=True)
+
+
+def _summary(timing: Timing) -> str:
+    parts = []
+    if timing.passes:
+        parts.append(f"{timing.mean():12.3f} ms")
+        parts.append(f"median {timing.percentile(50):.3f}, p99 {timing.percentile(99):.3f}")
+        if timing.timed_queries < timing.queries:
+            parts.append(f"({timing.timed_queries} of {timing.queries} queries)")
+    if not timing.on_fast_path:
+        parts.append("OFF ITS FAST PATH")
+    if timing.fault:
+        parts.append(f"FAULT: {timing.fault}")
+    return "  ".join(parts)
