@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 
 use super::words::Words;
-use super::{Expr, MAX_BOOST, MAX_BYTES, MAX_PARTS, Query, QueryError, Vocabulary, in_range, search_box};
+use super::{Expr, MAX_BOOST, MAX_BYTES, MAX_PARTS, Query, QueryError, Vocabulary, search_box};
 use crate::interrupt;
 use crate::pattern::{Fields, Node, Pattern, Unit};
 use crate::text::Analyzer;
@@ -84,7 +84,9 @@ impl Compiler<'_> {
                 Compiled { node: optional(vec![node]), content }
             }
             Expr::Boost { factor, query } => {
-                in_range("the product of nested factors", boost * factor, 0, MAX_BOOST)?;
+                if boost * factor > MAX_BOOST {
+                    return Err(QueryError::TooLarge);
+                }
                 let Compiled { node, content } = self.expr(query, fields, boost * factor.max(1.0))?;
                 Compiled { node: boosted(*factor, node), content }
             }

@@ -7,6 +7,8 @@ mod compile;
 mod error;
 mod forms;
 mod search_box;
+#[cfg(test)]
+mod tests;
 mod vocabulary;
 mod words;
 

@@ -95,7 +95,8 @@ impl<'a> Lexer<'a, '_> {
         }
         let (prefix, body) = self.prefix(run);
         if !body.is_empty() {
-            let (word, suffix) = split_suffix(body);
+            let (word, suffix) =
+                Some(split_suffix(body)).filter(|split| !split.0.is_empty()).unwrap_or((body, Suffix::default()));
             return Some(Token::Word(prefix, word, suffix));
         }
         let mut chars = self.rest.chars();

@@ -12,14 +12,18 @@ pub struct Vocabulary {
     analyzer: Analyzer,
     stop_words: HashSet<Box<str>>,
     groups: Vec<Vec<Entry>>,
-    /// Has every beginning of an entry too, with no groups, so that a search knows when to stop.
-    groups_by_entry: HashMap<Entry, Vec<usize>>,
+    /// The entries by their terms, with the root first.
+    trie: Vec<Branch>,
+}
+
+#[derive(Default)]
+struct Branch {
+    next: HashMap<String, usize>,
+    /// The groups of the entry that ends here.
+    groups: Vec<usize>,
 }
 
 impl Vocabulary {
-    /// The most words in one synonym.
-    pub const MAX_ENTRY_WORDS: usize = 100;
-
     /// With the stop words of the analyser's language.
     pub fn standard(analyzer: Analyzer) -> Vocabulary {
         let (words, reversing) = analyzer.language.stop_words();
@@ -41,11 +45,11 @@ impl Vocabulary {
             });
             stop_words.extend(last);
         }
-        Vocabulary { analyzer, stop_words, groups: Vec::new(), groups_by_entry: HashMap::default() }
+        Vocabulary { analyzer, stop_words, groups: Vec::new(), trie: vec![Branch::default()] }
     }
 
-    /// Adds a group of synonyms, or returns a text that has more than `MAX_ENTRY_WORDS`.
-    pub fn add_synonyms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) -> Result<(), &'a str> {
+    /// Adds a group of texts that mean the same.
+    pub fn add_synonyms<'a>(&mut self, texts: impl IntoIterator<Item = &'a str>) {
         let mut group = Vec::new();
         for text in texts {
             interrupt::check();
@@ -58,21 +62,20 @@ impl Vocabulary {
                     joined = vec![term; word.span as usize];
                 }
             });
-            if apart.len() > Self::MAX_ENTRY_WORDS {
-                return Err(text);
-            }
             // An entry that is one hyphenated word is also that word written as one.
             joined.truncate(usize::from(joined.len() == apart.len()));
             group.extend([apart, joined].into_iter().filter(|entry| !entry.is_empty()));
         }
         for entry in &group {
-            for length in 1..entry.len() {
-                self.groups_by_entry.entry(entry[..length].to_vec()).or_default();
-            }
-            self.groups_by_entry.entry(entry.clone()).or_default().push(self.groups.len());
+            let end = entry.iter().fold(0, |branch, term| {
+                let count = self.trie.len();
+                let next = *self.trie[branch].next.entry(term.clone()).or_insert(count);
+                self.trie.resize_with(count.max(next + 1), Branch::default);
+                next
+            });
+            self.trie[end].groups.push(self.groups.len());
         }
         self.groups.push(group);
-        Ok(())
     }
 
     pub fn is_stop_word(&self, word: &str) -> bool {
@@ -85,7 +88,10 @@ impl Vocabulary {
 
     /// For each entry that `terms` starts with: its length, and the entries of its groups in a fixed order.
     pub(super) fn synonyms<'a>(&'a self, terms: &'a [String]) -> impl Iterator<Item = (usize, Vec<&'a Entry>)> {
-        let known = (1..=terms.len()).map_while(|length| Some((length, self.groups_by_entry.get(&terms[..length])?)));
+        let known = terms.iter().zip(1..).scan(&self.trie[0], |branch, (term, length)| {
+            *branch = &self.trie[*branch.next.get(term)?];
+            Some((length, &branch.groups))
+        });
         known.filter(|(_, groups)| !groups.is_empty()).map(|(length, groups)| {
             let mut entries: Vec<_> = groups.iter().flat_map(|&group| &self.groups[group]).collect();
             entries.sort_unstable();

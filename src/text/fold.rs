@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use caseless::Caseless;
 use unicode_general_category::{GeneralCategory as Category, get_general_category};
-use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::{decompose_canonical, decompose_compatible};
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 use super::{Analyzer, Language};
 
@@ -119,7 +119,7 @@ fn combines(c: char) -> bool {
     let mut first = None;
     decompose_compatible(c, |part| _ = first.get_or_insert(part));
     let first = first.unwrap_or(c);
-    class(first) == Class::Mark || is_invisible(c) || ('\u{1160}'..='\u{11FF}').contains(&first)
+    class(first) == Class::Mark || is_invisible(c) || is_nfc_quick([first].into_iter()) == IsNormalized::Maybe
 }
 
 thread_local! {

@@ -7,6 +7,8 @@ mod fold;
 mod language;
 mod split;
 mod stem;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;

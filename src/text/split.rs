@@ -10,6 +10,7 @@ use crate::interrupt;
 
 /// A longer chain of hyphenated words is joined in pieces of this many.
 const MOST_PARTS: usize = 16;
+const BLOCK: usize = 64;
 const BYTES_BETWEEN_CHECKS: usize = 1 << 16;
 
 /// What the last characters were.
@@ -77,8 +78,12 @@ impl<F: FnMut(Word<'_>)> Splitter<F> {
                 interrupt::check();
                 next_check = at + BYTES_BETWEEN_CHECKS;
             }
-            if self.state == State::Idle && ascii_is_plain {
-                at = self.plain_words(text, at, next_check.min(bytes.len()), &mut folded);
+            if self.state == State::Idle && ascii_is_plain && bytes[at].is_ascii() {
+                let is_stuck;
+                (at, is_stuck) = self.plain_words(bytes, at);
+                if !is_stuck {
+                    continue;
+                }
             }
             let Some(byte) = bytes.get(at) else { break };
             if ascii_is_plain && byte.is_ascii() && bytes.get(at + 1).is_none_or(u8::is_ascii) {
@@ -95,41 +100,23 @@ impl<F: FnMut(Word<'_>)> Splitter<F> {
         self.position
     }
 
-    /// Emits the ASCII words that start in `at..limit`, up to one that needs the state machine. Returns where it stopped.
-    fn plain_words(&mut self, text: &str, mut at: usize, limit: usize, lowered: &mut String) -> usize {
-        let bytes = text.as_bytes();
-        while at < limit {
-            let first = KINDS[usize::from(bytes[at])];
-            if first & ALPHANUMERIC == 0 {
-                if first & WIDE != 0 {
-                    break;
-                }
-                at += 1;
-                continue;
-            }
-            let (mut end, mut seen, mut after) = (at + 1, first, 0);
-            while let Some(&byte) = bytes.get(end) {
-                after = KINDS[usize::from(byte)];
-                if after & ALPHANUMERIC == 0 {
-                    break;
-                }
-                seen |= after;
-                end += 1;
-            }
-            if after & (WIDE | JOINER) != 0 || (seen & DIGIT != 0 && bytes.get(end) == Some(&b'.')) {
-                break;
-            }
-            let mut word = &text[at..end];
-            if seen & UPPER != 0 {
-                word.clone_into(lowered);
-                lowered.make_ascii_lowercase();
-                word = lowered;
-            }
-            self.output.emit(word, self.position, 1, at..end);
+    /// Emits the plain words that end within a block of `bytes[at..]`. Returns where it stopped, and whether the state
+    /// machine must go on from there.
+    #[inline]
+    fn plain_words(&mut self, bytes: &[u8], at: usize) -> (usize, bool) {
+        let block = Block::of(&bytes[at..]);
+        let text = str::from_utf8(&block.lowered).expect("a block is ASCII");
+        let mut starts = block.alphanumeric & !(block.alphanumeric << 1);
+        let mut ends = !block.alphanumeric & block.alphanumeric << 1;
+        while (ends.trailing_zeros() as usize) < block.plain {
+            let (start, end) = (starts.trailing_zeros() as usize, ends.trailing_zeros() as usize);
+            self.output.emit(&text[start..end], self.position, 1, at + start..at + end);
             self.position += 1;
-            at = end;
+            starts &= starts - 1;
+            ends &= ends - 1;
         }
-        at
+        let done = block.plain.min(starts.trailing_zeros() as usize);
+        (at + done, done == 0 || block.plain < BLOCK)
     }
 
     fn feed(&mut self, c: char, range: Range<usize>) {
@@ -216,27 +203,39 @@ impl<F: FnMut(Word<'_>)> Splitter<F> {
     }
 }
 
-const LOWER: u8 = 1;
-const UPPER: u8 = 2;
-const DIGIT: u8 = 4;
-const ALPHANUMERIC: u8 = LOWER | UPPER | DIGIT;
-/// May go on with the word before it.
-const JOINER: u8 = 8;
-/// Not ASCII.
-const WIDE: u8 = 16;
+/// The start of a text, classified without branches so that the compiler uses vector instructions.
+struct Block {
+    lowered: [u8; BLOCK],
+    /// A bit for each byte.
+    alphanumeric: u64,
+    /// The bytes before the first that is not ASCII or may join two words.
+    plain: usize,
+}
 
-static KINDS: [u8; 256] = {
-    let mut kinds = [WIDE; 256];
-    let mut byte = 0u8;
-    while byte.is_ascii() {
-        kinds[byte as usize] = match byte {
-            b'a'..=b'z' => LOWER,
-            b'A'..=b'Z' => UPPER,
-            b'0'..=b'9' => DIGIT,
-            b'-' | b'+' | b'#' => JOINER,
-            _ => 0,
-        };
-        byte += 1;
+impl Block {
+    #[inline]
+    fn of(text: &[u8]) -> Block {
+        let mut bytes = [b' '; BLOCK + 1];
+        match text.first_chunk() {
+            Some(whole) => bytes = *whole,
+            None => bytes[..text.len()].copy_from_slice(text),
+        }
+        let (mut lowered, mut alphanumeric, mut special) = ([0; BLOCK], [0; BLOCK], [0; BLOCK]);
+        for at in 0..BLOCK {
+            let byte = bytes[at];
+            let (is_letter, is_digit) = ((byte | 0x20).wrapping_sub(b'a') < 26, byte.wrapping_sub(b'0') < 10);
+            let joins = (byte == b'-') | (byte == b'+') | (byte == b'#') | (is_digit & (bytes[at + 1] == b'.'));
+            lowered[at] = (byte | 0x20) & 0x7F;
+            alphanumeric[at] = u8::from(is_letter | is_digit);
+            special[at] = u8::from(joins) | byte >> 7;
+        }
+        Block { lowered, alphanumeric: bits(&alphanumeric), plain: bits(&special).trailing_zeros() as usize }
     }
-    kinds
-};
+}
+
+/// Packs bytes that are 0 or 1. The product gathers eight of them in its top byte.
+#[inline]
+fn bits(flags: &[u8; BLOCK]) -> u64 {
+    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
+}

@@ -54,8 +54,8 @@ fn has_leftover_letter(language: Language, stem: &[u8]) -> bool {
         (Language::German, [.., b's', b's'] | [.., b'a' | b'e', b'i' | b'u', b's']) => false,
         (Language::German, [.., before, b's']) if is_vowel(before) => stem.len() >= 5,
         (Language::German, [_, _, .., b's']) => stem.len() >= 4 || !stem.iter().any(is_vowel),
-        // Without accents, "comió" ends as "precio" does, and "comía" as "familia".
-        (Language::Spanish, [_, _, _, .., b'i']) => true,
+        // Without accents, "comió" ends as "precio" does, and "étudié" as "partie".
+        (Language::French | Language::Spanish, [_, _, _, .., b'i']) => true,
         _ => false,
     }
 }
@@ -74,21 +74,24 @@ fn accented_spellings(language: Language, word: &str) -> Vec<String> {
     accented_suffixes(language).split_ascii_whitespace().filter_map(respell).collect()
 }
 
+/// Leaves out those that, without their accents, end common nouns: Italian "-erò" would part "numero" from "numeri".
 fn accented_suffixes(language: Language) -> &'static str {
     match language {
         Language::Arabic => "ة",
-        Language::French => "é ée ées és èrent ité ités ière ières ièrement âmes âtes ément",
-        Language::Hungarian => "ból ből ról ről tól től nál nél höz vá vé ért ként képp képpen ül ön öt ök ünk ük jük",
-        Language::Italian => "ità erà erò irà irò",
+        Language::French => "é ée ées és èrent ité ités ière ières ièrement âmes ément",
+        Language::Hungarian => "ból ról tól nál nél ért ként képp képpen",
+        Language::Italian => "ità",
         Language::Portuguese => {
-            "ação ações ução uções ável ível ância ência ências arão erão irão íamos aríamos eríamos iríamos ávamos \
-             áramos éramos íramos ássemos êssemos íssemos"
+            "ação ações ução uções ável áveis ível ância ência ências arão erão irão íamos aríamos eríamos iríamos \
+             ávamos áramos éramos íramos ássemos êssemos íssemos"
         }
-        Language::Romanian => "ă ează ească eşte eşti aţi eţi iţi ând ăm ăţi ităţi ăţii ităţii ăţile ităţile ător işti",
+        Language::Romanian => {
+            "ează ească eşte eşti aţi eţi iţi ând ându ăsc ăşte ităţi ităţii ităţile ător ători ătoare işti aţie aţia \
+             aţii aţiile aţiei aţiilor ţiune ţiunea ţiuni ţiunii ţiunile"
+        }
         Language::Spanish => {
-            "ación ución logía logías ía ías ían íamos aría arías arían aríamos ería erías erían eríamos iría irías \
-             irían iríamos ará arás arán aré erá erás erán eré irá irás irán iré áis éis ábamos áramos iéramos \
-             ásemos iésemos"
+            "ación ución logía logías ían íamos arían aríamos erían eríamos iría irías irían iríamos ará arás arán \
+             aré erá erás erán irá irás irán áis éis ábamos áramos iéramos ásemos iésemos"
         }
         _ => "",
     }

@@ -1,0 +1,25 @@
+//! Any text, in any language, gives words that are in order, within the text, and have a term.
+
+#![no_main]
+
+use bm25::text::{Analyzer, Language};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Some((&setting, text)) = bytes.split_first() else { return };
+    let language = Language::ALL[usize::from(setting >> 1) % Language::ALL.len()];
+    let analyzer = Analyzer { language, keep_accents: setting & 1 == 1 };
+    let text = String::from_utf8_lossy(text);
+    let (mut next, mut last) = (0, 0..0);
+    let count = analyzer.split(&text, |word| {
+        assert!(!word.text.is_empty() && !word.text.contains(char::is_control));
+        assert!(!analyzer.term(word.text).is_empty());
+        assert!(!text[word.range.clone()].is_empty());
+        if word.span == 1 {
+            assert!(word.position == next && word.range.start >= last.start && word.range.end >= last.end);
+            (next, last) = (next + 1, word.range);
+        } else {
+            assert_eq!((word.position + 1, word.range.start), (next, last.start));
+        }
+    });
+    assert_eq!(count, next);
+});
