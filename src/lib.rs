@@ -2,9 +2,14 @@
 //!
 //! Only `pg` knows of Postgres; the rest is the engine, which builds and tests without it.
 
+mod bytes;
 pub mod interrupt;
 pub mod pattern;
 pub mod query;
+pub mod row;
+pub mod score;
+pub mod segment;
+mod simd;
 pub mod text;
 
 #[cfg(feature = "pg")]

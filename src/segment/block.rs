@@ -1,0 +1,198 @@
+//! Up to 128 of a term's postings, with their occurrences.
+//!
+//! Stored, a block is: its fields and whether it has spans; its rows; each field's frequencies; and where its
+//! occurrences are. Those lie apart, since few searches read them: for each field its position steps (if the index
+//! keeps positions), spans (if any is above 1) and word numbers (if the term has several words).
+
+use super::codec::{Buffer, Run, put_counts, put_rows};
+use super::io::Span;
+use super::term::Counts;
+use crate::bytes::{Reader, put_varint, set_bits};
+use crate::pattern::{Fields, Place};
+use std::ops::Range;
+
+pub const BLOCK: usize = 128;
+
+/// Which streams a term's occurrences have.
+#[derive(Clone, Copy)]
+pub struct Streams {
+    pub positions: bool,
+    pub words: usize,
+}
+
+/// A block in memory.
+#[derive(Default)]
+pub struct Block {
+    pub rows: Buffer<u32>,
+    pub fields: Vec<FieldBlock>,
+}
+
+#[derive(Default, Clone)]
+pub struct FieldBlock {
+    /// One for each row of the block.
+    pub tf: Buffer<u32>,
+    /// The rest have one for each occurrence. A step is from the row's previous occurrence, or from 0.
+    pub steps: Buffer<u32>,
+    pub spans: Buffer<u32>,
+    pub words: Buffer<u32>,
+}
+
+impl Block {
+    pub fn new(fields: usize) -> Self {
+        Self { rows: Buffer::default(), fields: vec![FieldBlock::default(); fields] }
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.truncate(0);
+        for field in &mut self.fields {
+            [&mut field.tf, &mut field.steps, &mut field.spans, &mut field.words].map(|values| values.truncate(0));
+        }
+    }
+
+    /// The fields that have an occurrence.
+    pub fn present(&self) -> Fields {
+        self.fields.iter().rev().fold(0, |fields, field| fields << 1 | Fields::from(!field.words.is_empty()))
+    }
+
+    fn has_spans(&self) -> bool {
+        self.fields.iter().any(|field| field.spans.iter().fold(1, |all, span| all | span) != 1)
+    }
+
+    pub fn write_occurrences(&self, streams: Streams, out: &mut Vec<u8>) {
+        let has_spans = self.has_spans();
+        for field in set_bits(self.present()).map(|field| &self.fields[field]) {
+            let all = [
+                (streams.positions, &field.steps),
+                (streams.positions && has_spans, &field.spans),
+                (streams.words > 1, &field.words),
+            ];
+            all.iter().filter(|(is_kept, _)| *is_kept).for_each(|(_, values)| put_counts(out, values));
+        }
+    }
+
+    /// `occurrences` is relative to the term's body, and left out where the term has no other block.
+    pub fn write_postings(&self, base: u32, occurrences: Option<Span>, out: &mut Vec<u8>) {
+        put_varint(out, u64::from(self.present()) << 1 | u64::from(self.has_spans()));
+        put_rows(out, &self.rows, base);
+        set_bits(self.present()).for_each(|field| put_counts(out, &self.fields[field].tf));
+        occurrences.iter().flat_map(|span| [span.start, span.len]).for_each(|number| put_varint(out, number));
+    }
+
+    /// Adds the rows that are `wanted` to the counts. Word numbers are read if `counts` has room for words.
+    pub fn count(&self, wanted: impl Fn(u32) -> bool, counts: &mut Counts) {
+        let present = self.present();
+        if present.is_power_of_two() && counts.words.is_empty() {
+            return counts.term.add(present, self.rows.iter().filter(|&&row| wanted(row)).count() as u32);
+        }
+        let mut starts = [0; 32];
+        let mut words: smallvec::SmallVec<[Fields; 16]> = smallvec::smallvec![0; counts.words.len()];
+        for (nth, &row) in self.rows.iter().enumerate() {
+            let mut fields = 0;
+            for at in set_bits(present) {
+                let (field, start) = (&self.fields[at], starts[at]);
+                starts[at] += field.tf[nth] as usize;
+                fields |= Fields::from(field.tf[nth] > 0) << at;
+                if !words.is_empty() {
+                    field.words[start..starts[at]].iter().for_each(|&word| words[word as usize] |= 1 << at);
+                }
+            }
+            let rows = wanted(row).into();
+            counts.term.add(fields, rows);
+            for (tally, fields) in counts.words.iter_mut().zip(&mut words).filter(|(_, fields)| **fields != 0) {
+                tally.add(std::mem::take(fields), rows);
+            }
+        }
+    }
+}
+
+/// A block as it is stored.
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    pub len: usize,
+    pub base: u32,
+    pub fields: Fields,
+    has_spans: bool,
+    pub rows: Run<'a>,
+    rest: Reader<'a>,
+}
+
+/// The stored occurrences of one field of a block.
+#[derive(Clone, Copy)]
+pub struct PackedOccurrences<'a> {
+    steps: Option<Run<'a>>,
+    spans: Option<Run<'a>>,
+    pub words: Option<Run<'a>>,
+}
+
+impl<'a> Packed<'a> {
+    #[inline(always)]
+    pub fn read(bytes: &'a [u8], len: usize, base: u32) -> Option<Self> {
+        let mut rest = Reader(bytes);
+        let flags = rest.varint()?;
+        let rows = Run::read(&mut rest, len)?;
+        Some(Self { len, base, fields: (flags >> 1) as Fields, has_spans: flags & 1 == 1, rows, rest })
+    }
+
+    /// The reader after the frequencies of these fields.
+    #[inline(always)]
+    fn after(&self, fields: Fields) -> Option<Reader<'a>> {
+        let mut reader = self.rest;
+        set_bits(self.fields & fields).try_for_each(|_| Run::read(&mut reader, self.len).map(drop))?;
+        Some(reader)
+    }
+
+    /// A field that the block lacks reads as zeros.
+    #[inline(always)]
+    pub fn tf(&self, field: usize) -> Option<Run<'a>> {
+        let mut reader = if self.fields >> field & 1 == 1 { self.after((1 << field) - 1)? } else { Reader(&[0]) };
+        Run::read(&mut reader, self.len)
+    }
+
+    pub fn occurrences_span(&self) -> Option<Span> {
+        let mut reader = self.after(!0)?;
+        Some(Span { start: reader.varint()?, len: reader.varint()? })
+    }
+
+    /// Reads the next field's streams, which have `count` values each.
+    #[inline(always)]
+    pub fn occurrences<'b>(
+        &self,
+        reader: &mut Reader<'b>,
+        streams: Streams,
+        count: usize,
+    ) -> Option<PackedOccurrences<'b>> {
+        let mut next = |is_kept: bool| if is_kept { Run::read(reader, count).map(Some) } else { Some(None) };
+        Some(PackedOccurrences {
+            steps: next(streams.positions)?,
+            spans: next(streams.positions && self.has_spans)?,
+            words: next(streams.words > 1)?,
+        })
+    }
+}
+
+impl PackedOccurrences<'_> {
+    /// The places of a row whose occurrences are these of the field's.
+    #[inline(always)]
+    pub fn places(&self, Range { start, end }: Range<usize>, out: &mut Vec<Place>) {
+        let (Some(steps), mut position) = (self.steps, 0u32) else { return };
+        let mut spans = self.spans.map(|spans| spans.counts_from(start));
+        for step in steps.counts_from(start).take(end - start) {
+            position = position.wrapping_add(step);
+            out.push(Place { position, span: spans.as_mut().and_then(Iterator::next).unwrap_or(1) });
+        }
+    }
+
+    /// Positions are left out unless `with_positions`.
+    #[inline(always)]
+    pub fn unpack(&self, count: usize, with_positions: bool, into: &mut FieldBlock) -> Option<()> {
+        let all =
+            [(self.words, &mut into.words, 0), (self.steps, &mut into.steps, 0), (self.spans, &mut into.spans, 1)];
+        for (run, values, default) in all.into_iter().take(if with_positions { 3 } else { 1 }) {
+            match run {
+                Some(run) => run.counts(values)?,
+                None => values.reset(count).fill(default),
+            }
+        }
+        Some(())
+    }
+}

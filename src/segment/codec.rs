@@ -1,0 +1,331 @@
+//! Runs of integers, each split into packed low bits and a high part in unary.
+//!
+//! Small counts are Rice codes; rising rows are Elias-Fano, or a plain bitmap when dense. All come within a few
+//! percent of the entropy, decode with the same two kernels, and give up one value without decoding the rest.
+
+use crate::bytes::{Reader, put_size};
+use crate::simd::{SLACK, find_ones, packed_at, select, shift_in, word_at};
+use std::ops::{Deref, DerefMut};
+
+/// A vector whose spare room is initialised, so that kernels can write past the end.
+#[derive(Default, Clone)]
+pub struct Buffer<T> {
+    room: Vec<T>,
+    len: usize,
+}
+
+impl<T: Copy + Default> Buffer<T> {
+    /// Grows by `count` values of no meaning, and returns them with `SLACK` more.
+    #[inline(always)]
+    pub fn grow(&mut self, count: usize) -> &mut [T] {
+        let (start, end) = (self.len, self.len + count + SLACK);
+        if self.room.len() < end {
+            self.room.resize(end, T::default());
+        }
+        self.len += count;
+        &mut self.room[start..end]
+    }
+
+    #[inline(always)]
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Takes the length `len`, with values of no meaning.
+    #[inline(always)]
+    pub fn reset(&mut self, len: usize) -> &mut [T] {
+        self.len = 0;
+        &mut self.grow(len)[..len]
+    }
+
+    #[inline(always)]
+    pub fn extend(&mut self, values: &[T]) {
+        self.grow(values.len())[..values.len()].copy_from_slice(values);
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, value: T) {
+        self.grow(1)[0] = value;
+    }
+}
+
+impl<T> Deref for Buffer<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        &self.room[..self.len]
+    }
+}
+
+impl<T> DerefMut for Buffer<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        &mut self.room[..self.len]
+    }
+}
+
+const WIDTH: u8 = 0x1f;
+const HAS_HIGH: u8 = 0x20;
+const FROM_ONE: u8 = 0x40;
+/// Rows are a bitmap if that takes at most this many bits for each.
+const DENSE: usize = 6;
+
+/// Writes values of any order. Their high parts are the gaps between set bits.
+pub fn put_counts(out: &mut Vec<u8>, values: &[u32]) {
+    let (least, most, sum) = values
+        .iter()
+        .fold((1, 1, 0), |(least, most, sum), &value| (value.min(least), value.max(most), sum + u64::from(value)));
+    let (count, sum) = (values.len(), sum - u64::from(least) * values.len() as u64);
+    let flags = least as u8 * FROM_ONE;
+    let full = if sum == 0 { 0 } else { (most - least).ilog2() + 1 };
+    let width = (sum / count.max(1) as u64).max(1).ilog2();
+    let high_bits = count + values.iter().map(|&value| ((value - least) >> width) as usize).sum::<usize>();
+    let lows = values.iter().map(|&value| value - least);
+    if full < 32 && count * full as usize <= count * width as usize + high_bits + 12 {
+        out.push(flags | full as u8);
+        return pack(out, full, lows);
+    }
+    let places = lows.clone().scan(0, |next, value| {
+        *next += (value >> width) as usize + 1;
+        Some(*next - 1)
+    });
+    put_split(out, flags, width, lows, high_bits, places);
+}
+
+/// Writes rising rows, none below `base`.
+pub fn put_rows(out: &mut Vec<u8>, rows: &[u32], base: u32) {
+    let offsets = rows.iter().map(|&row| row - base);
+    let last = (rows[rows.len() - 1] - base) as usize;
+    if last < DENSE * rows.len() {
+        return put_split(out, 0, 0, offsets.clone(), last + 1, offsets.map(|offset| offset as usize));
+    }
+    let width = (last / rows.len()).ilog2();
+    let places = offsets.clone().enumerate().map(|(nth, offset)| (offset >> width) as usize + nth);
+    put_split(out, 0, width, offsets, (last >> width) + rows.len(), places);
+}
+
+fn put_split(
+    out: &mut Vec<u8>,
+    flags: u8,
+    width: u32,
+    lows: impl Iterator<Item = u32>,
+    high_bits: usize,
+    places: impl Iterator<Item = usize>,
+) {
+    out.push(flags | HAS_HIGH | width as u8);
+    put_size(out, high_bits.div_ceil(8));
+    pack(out, width, lows);
+    let end = out.len() + high_bits.div_ceil(8);
+    let (mut word, mut start) = (0u64, 0);
+    for place in places {
+        while place >= start + 64 {
+            out.extend(std::mem::take(&mut word).to_le_bytes());
+            start += 64;
+        }
+        word |= 1 << (place - start);
+    }
+    out.extend(word.to_le_bytes());
+    out.truncate(end);
+}
+
+fn pack(out: &mut Vec<u8>, width: u32, values: impl Iterator<Item = u32>) {
+    if width == 0 {
+        return;
+    }
+    let (mut word, mut bits) = (0u64, 0);
+    for value in values {
+        word |= u64::from(value & ((1 << width) - 1)) << bits;
+        bits += width;
+        if bits >= 32 {
+            out.extend((word as u32).to_le_bytes());
+            (word, bits) = (word >> 32, bits - 32);
+        }
+    }
+    out.extend_from_slice(&word.to_le_bytes()[..bits.div_ceil(8) as usize]);
+}
+
+/// A run as it is stored. Its slices reach to the end of the buffer, so that loads seldom meet an edge.
+/// Damaged bytes give wrong values or `None`, and nothing worse.
+#[derive(Clone, Copy, Default)]
+pub struct Run<'a> {
+    count: usize,
+    header: u8,
+    low: &'a [u8],
+    high: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    #[inline(always)]
+    pub fn read(reader: &mut Reader<'a>, count: usize) -> Option<Self> {
+        let header = reader.byte()?;
+        let high_len = if header & HAS_HIGH == 0 { 0 } else { reader.size()? };
+        let low = reader.0;
+        reader.take(count.checked_mul((header & WIDTH).into())?.div_ceil(8))?;
+        let high = reader.0;
+        reader.take(high_len)?;
+        Some(Self { count, header, low, high })
+    }
+
+    #[inline(always)]
+    fn width(&self) -> u32 {
+        (self.header & WIDTH).into()
+    }
+
+    #[inline(always)]
+    fn least(&self) -> u32 {
+        (self.header & FROM_ONE != 0).into()
+    }
+
+    /// Whether no count in it can be 0.
+    #[inline(always)]
+    pub fn is_positive(&self) -> bool {
+        self.least() == 1
+    }
+
+    /// Appends what `put_counts` wrote.
+    #[inline(always)]
+    pub fn counts(&self, out: &mut Buffer<u32>) -> Option<()> {
+        let (values, groups) = (out.grow(self.count), self.count.div_ceil(16));
+        if self.header & HAS_HIGH == 0 {
+            values[..groups * 16].fill(0);
+        } else {
+            find_ones(self.high, self.count, &mut values[1..]).then_some(())?;
+            values[0] = u32::MAX;
+            for group in 0..groups {
+                let places: [u32; 17] = *values[group * 16..].first_chunk()?;
+                let gaps: [u32; 16] = std::array::from_fn(|at| places[at + 1].wrapping_sub(places[at]).wrapping_sub(1));
+                values[group * 16..][..16].copy_from_slice(&gaps);
+            }
+        }
+        self.finish(values, self.least());
+        Some(())
+    }
+
+    /// Appends what `put_rows` wrote.
+    #[inline(always)]
+    pub fn rows(&self, base: u32, out: &mut Buffer<u32>) -> Option<()> {
+        let values = out.grow(self.count);
+        find_ones(self.high, self.count, values).then_some(())?;
+        if self.width() > 0 {
+            let places = values[..self.count.next_multiple_of(16)].iter_mut();
+            places.zip(0u32..).for_each(|(place, nth)| *place = place.wrapping_sub(nth));
+        }
+        self.finish(values, base);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn finish(&self, values: &mut [u32], base: u32) {
+        if self.width() > 0 {
+            shift_in(self.low, self.width(), self.count, values);
+        }
+        values[..self.count.next_multiple_of(16)].iter_mut().for_each(|value| *value = value.wrapping_add(base));
+    }
+
+    /// The counts from number `first` on.
+    #[inline(always)]
+    pub fn counts_from(self, first: usize) -> impl Iterator<Item = u32> {
+        let has_high = self.header & HAS_HIGH != 0;
+        let mut next = if has_high { self.after_bits(first, 0) } else { 0 };
+        (first..self.count).map(move |nth| {
+            let start = next;
+            while has_high && next / 8 < self.high.len() {
+                let zeros = (word_at(self.high, next / 8) >> (next % 8)).trailing_zeros() as usize;
+                next += zeros.min(56);
+                if zeros < 56 {
+                    break;
+                }
+            }
+            let high = (next - start) as u32;
+            next += 1;
+            (high << self.width() | packed_at(self.low, self.width(), nth)).wrapping_add(self.least())
+        })
+    }
+
+    #[inline(always)]
+    pub fn count_at(&self, nth: usize) -> u32 {
+        self.counts_from(nth).next().unwrap_or(0)
+    }
+
+    /// Which of the rows is `offset` above the base.
+    #[inline(always)]
+    pub fn find_row(&self, offset: u32) -> Option<usize> {
+        let (width, bucket) = (self.width(), (offset >> self.width()) as usize);
+        let is_set = |place: usize| self.high.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 == 1);
+        if width == 0 {
+            return is_set(bucket).then(|| {
+                let before: u32 = (0..bucket / 64).map(|word| word_at(self.high, word * 8).count_ones()).sum();
+                (before + (word_at(self.high, bucket / 64 * 8) & !(!0 << (bucket % 64))).count_ones()) as usize
+            });
+        }
+        let (mut place, wanted) = (self.after_bits(bucket, !0), offset & ((1 << width) - 1));
+        while is_set(place) {
+            let nth = place.wrapping_sub(bucket);
+            let low = packed_at(self.low, width, nth.min(self.count));
+            if low >= wanted {
+                return (low == wanted).then_some(nth);
+            }
+            place += 1;
+        }
+        None
+    }
+
+    /// The place just after the first `count` set bits of the high part, once that is xored with `flip`.
+    #[inline(always)]
+    fn after_bits(&self, count: usize, flip: u64) -> usize {
+        let Some(mut rank) = count.checked_sub(1) else { return 0 };
+        let mut at = 0;
+        while at < self.high.len() {
+            let word = word_at(self.high, at) ^ flip;
+            match rank.checked_sub(word.count_ones() as usize) {
+                Some(rest) => (rank, at) = (rest, at + 8),
+                None => return at * 8 + select(word, rank as u32) as usize + 1,
+            }
+        }
+        at * 8
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn values() -> impl Strategy<Value = Vec<u32>> {
+        (0..32u32, 0..2u32).prop_flat_map(|(shift, least)| {
+            let usual = any::<u32>().prop_map(move |value| (value >> shift >> 1) + least);
+            prop::collection::vec(prop_oneof![200 => usual, 1 => any::<u32>()], 1..300)
+        })
+    }
+
+    proptest! {
+        #[test]
+        fn counts_come_back(values in values()) {
+            let (mut bytes, mut decoded) = (Vec::new(), Buffer::default());
+            put_counts(&mut bytes, &values);
+            let mut reader = Reader(&bytes);
+            let run = Run::read(&mut reader, values.len()).unwrap();
+            run.counts(&mut decoded).unwrap();
+            prop_assert!(reader.0.is_empty());
+            prop_assert_eq!(&decoded[..], &values[..]);
+            for first in 0..values.len() {
+                prop_assert!(run.counts_from(first).eq(values[first..].iter().copied()));
+            }
+        }
+
+        #[test]
+        fn rows_come_back(mut rows in values()) {
+            rows.sort_unstable();
+            rows.dedup();
+            let (base, mut bytes, mut decoded) = (rows[0] / 2, Vec::new(), Buffer::default());
+            put_rows(&mut bytes, &rows, base);
+            let run = Run::read(&mut Reader(&bytes), rows.len()).unwrap();
+            run.rows(base, &mut decoded).unwrap();
+            prop_assert_eq!(&decoded[..], &rows[..]);
+            for row in rows.iter().flat_map(|&row| [row, row.saturating_sub(1).max(base)]) {
+                prop_assert_eq!(run.find_row(row - base), rows.binary_search(&row).ok());
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! An integer for each row, in chunks of one window.
+//!
+//! A chunk's cells are 1, 2 or 4 bytes: the narrowest that nearly all its values fit. The few others hold the
+//! cell's largest value and are listed after the cells.
+
+use super::WINDOW;
+use super::io::{Chunk, Input, Output};
+use crate::simd::vectorized;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::rc::Rc;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Column {
+    parts: Vec<Part>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Part {
+    chunk: Chunk,
+    len: usize,
+    width: usize,
+    outliers: usize,
+}
+
+fn largest_cell(width: usize) -> u32 {
+    u32::MAX >> (32 - 8 * width)
+}
+
+impl Column {
+    pub fn write(out: &mut Output, mut values: impl Iterator<Item = u32>) -> Self {
+        let mut parts = Vec::new();
+        loop {
+            let values: Vec<u32> = values.by_ref().take(WINDOW).collect();
+            if values.is_empty() {
+                return Self { parts };
+            }
+            let outliers = |width| (0u32..).zip(&values).filter(move |&(_, &value)| value >= largest_cell(width));
+            let width = [1, 2].into_iter().find(|&width| outliers(width).count() <= values.len() / 32).unwrap_or(4);
+            let chunk = out.chunk(|out| {
+                values.iter().for_each(|&value| out.extend(&value.min(largest_cell(width)).to_le_bytes()[..width]));
+                outliers(width).for_each(|(at, &value)| out.extend([at, value].map(u32::to_le_bytes).as_flattened()));
+            });
+            parts.push(Part { chunk, len: values.len(), width, outliers: outliers(width).count() });
+        }
+    }
+
+    pub fn windows(&self) -> usize {
+        self.parts.len()
+    }
+
+    #[inline]
+    pub fn window(&self, input: &Input, window: usize) -> Cells {
+        let part = input.need(self.parts.get(window), "a row number is out of range");
+        Cells { bytes: input.chunk(&part.chunk), len: part.len, width: part.width, outliers: part.outliers }
+    }
+
+    pub fn reader<'a>(&'a self, input: &'a Input) -> ColumnReader<'a> {
+        ColumnReader { column: self, input, current: None }
+    }
+
+    pub fn iter<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = u32> {
+        (0..self.windows()).map(|window| self.window(input, window)).flat_map(|cells| {
+            crate::interrupt::check();
+            (0..cells.len as u32).map(move |row| cells.get(row))
+        })
+    }
+}
+
+/// Holds on to the window that it read last.
+pub struct ColumnReader<'a> {
+    column: &'a Column,
+    input: &'a Input,
+    current: Option<(usize, Cells)>,
+}
+
+impl ColumnReader<'_> {
+    #[inline]
+    pub fn window(&mut self, window: usize) -> &Cells {
+        self.current.take_if(|(current, _)| *current != window);
+        &self.current.get_or_insert_with(|| (window, self.column.window(self.input, window))).1
+    }
+
+    #[inline]
+    pub fn get(&mut self, row: u32) -> u32 {
+        self.window(row as usize / WINDOW).get(row)
+    }
+}
+
+/// One window of a column. Rows are taken modulo the window.
+pub struct Cells {
+    bytes: Rc<Vec<u8>>,
+    len: usize,
+    width: usize,
+    outliers: usize,
+}
+
+/// Runs `$body` with `$cells` as a slice of cells, whatever their width, and `$value` as the way to read one.
+macro_rules! with_cells {
+    ($from:expr, |$cells:ident, $value:ident| $body:expr) => {
+        match $from.width {
+            1 => with_cells!($from, u8, $cells, $value, $body),
+            2 => with_cells!($from, u16, $cells, $value, $body),
+            _ => with_cells!($from, u32, $cells, $value, $body),
+        }
+    };
+    ($from:expr, $cell:ty, $cells:ident, $value:ident, $body:expr) => {{
+        let ($cells, $value) = ($from.bytes.as_chunks().0, <$cell>::from_le_bytes);
+        $body
+    }};
+}
+
+#[allow(clippy::useless_conversion)]
+impl Cells {
+    #[inline]
+    pub fn get(&self, row: u32) -> u32 {
+        let at = (row as usize % WINDOW).min(self.len - 1);
+        let cell = with_cells!(self, |cells, value| u32::from(value(cells[at])));
+        if cell < largest_cell(self.width) { cell } else { self.outlier(at as u32) }
+    }
+
+    #[cold]
+    fn outlier(&self, at: u32) -> u32 {
+        let outliers = self.outliers();
+        u32::from_le_bytes(outliers[outliers.partition_point(|[own, _]| u32::from_le_bytes(*own) < at)][1])
+    }
+
+    fn outliers(&self) -> &[[[u8; 4]; 2]] {
+        &self.bytes[self.len * self.width..].as_chunks().0.as_chunks().0[..self.outliers]
+    }
+
+    /// The rows' values, except that outliers come out too small.
+    #[inline]
+    pub fn gather_floors(&self, rows: &[u32], out: &mut [u32]) {
+        with_cells!(self, |cells, value| {
+            let last = cells[..self.len].len().checked_sub(1).expect("no window is empty");
+            for (out, &row) in out.iter_mut().zip(rows) {
+                *out = u32::from(value(cells[(row as usize % WINDOW).min(last)]));
+            }
+        });
+    }
+
+    /// Sets the bits of the rows whose value is in one of the ranges, which are sorted and apart.
+    pub fn select(&self, ranges: &[Range<u32>], words: &mut [u64]) {
+        let is_wanted = |value| {
+            ranges.get(ranges.partition_point(|range| range.end <= value)).is_some_and(|range| range.start <= value)
+        };
+        let mut select = |row: u32| words[row as usize / 64] |= u64::from(is_wanted(self.get(row))) << (row % 64);
+        if ranges.len() > 32 {
+            return (0..self.len as u32).for_each(select);
+        }
+        self.outliers().iter().for_each(|[at, _]| select(u32::from_le_bytes(*at)));
+        for range in ranges.iter().filter(|range| range.start < largest_cell(self.width)) {
+            select_range(self, range.start, range.end.min(largest_cell(self.width)) - range.start, words);
+        }
+    }
+}
+
+vectorized! {
+    fn select_range(from: &Cells, start: u32, len: u32, words: &mut [u64]) {
+        with_cells!(from, |cells, value| {
+            let (groups, rest) = cells[..from.len].as_chunks::<64>();
+            let is_within = |cell| value(cell).wrapping_sub(start as _) < len as _;
+            for (word, group) in words.iter_mut().zip(groups) {
+                *word |= crate::simd::mask_of(std::array::from_fn(|at| is_within(group[at])));
+            }
+            for (bit, &cell) in rest.iter().enumerate() {
+                words[groups.len()] |= u64::from(is_within(cell)) << bit;
+            }
+        });
+    }
+}

@@ -1,0 +1,163 @@
+//! Exact statistics of a segment's live rows, or of any set of them.
+//!
+//! Stored counts include rows that have died since. Their share is counted when a search asks, or read from
+//! corrections: a dictionary of the same counts for the dead rows alone, which VACUUM writes.
+
+use super::block::Block;
+use super::dictionary::{Dictionary, DictionaryWriter};
+use super::io::{Input, Output, Sink};
+use super::postings::{DAMAGE, Postings};
+use super::rowset::rows_of;
+use super::term::{Counts, Tally, Term};
+use super::{RowSet, Segment, WINDOW, bounds};
+use crate::bytes::Reader;
+use crate::pattern::Fields;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub rows: Tally,
+    /// By field.
+    pub words: Vec<u64>,
+}
+
+impl Totals {
+    pub fn new(fields: usize) -> Self {
+        Self { rows: Tally::default(), words: vec![0; fields] }
+    }
+
+    pub fn pivot(&self, field: usize) -> f32 {
+        bounds::pivot(self.words[field], self.rows.rows_in(1 << field))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Corrections {
+    pub(super) totals: Totals,
+    dictionary: Dictionary,
+}
+
+/// Counts of some rows, as those of a larger set less those of the rest.
+#[derive(Default)]
+pub struct Difference<T> {
+    pub all: T,
+    pub less: Option<T>,
+}
+
+impl<T> Difference<T> {
+    pub fn of(&self, count: impl Fn(&T) -> u64) -> u64 {
+        count(&self.all).saturating_sub(self.less.as_ref().map_or(0, count))
+    }
+}
+
+impl Segment {
+    /// Of these rows, or else of the live ones.
+    pub(crate) fn totals(&self, rows: Option<&RowSet>) -> Difference<Totals> {
+        if let Some(rows) = rows {
+            return Difference { all: self.count_totals(rows), less: None };
+        }
+        let dead = self.dead.as_ref().map(|dead| match &dead.corrections {
+            Some((_, corrections)) => corrections.totals.clone(),
+            None => dead.totals.get_or_init(|| self.count_totals(&dead.rows)).clone(),
+        });
+        Difference { all: self.memo.totals.clone(), less: dead }
+    }
+
+    /// Of these rows, or else of the live ones. Words as written may be left out unless `with_words`.
+    pub(crate) fn counts(&self, term: &Term, rows: Option<&RowSet>, with_words: bool) -> Difference<Counts> {
+        if let Some(rows) = rows {
+            return Difference { all: self.count_term(term, rows, with_words, &mut None), less: None };
+        }
+        let dead = self.dead.as_ref().and_then(|dead| match &dead.corrections {
+            Some((input, corrections)) => corrections.get(input, term),
+            None => Some(self.count_term(term, &dead.rows, with_words, &mut None)),
+        });
+        Difference { all: term.counts.clone(), less: dead }
+    }
+
+    pub(super) fn count_totals(&self, rows: &RowSet) -> Totals {
+        let mut totals = Totals::new(self.schema().fields);
+        let mut lengths: Vec<_> = (0..self.schema().fields).map(|field| self.lengths(field)).collect();
+        let (mut alike, mut count) = (0, 0);
+        for window in 0..self.windows() {
+            crate::interrupt::check();
+            for row in rows_of(rows.window(window), (window * WINDOW) as u32) {
+                let mut fields = 0;
+                for (at, (lengths, words)) in lengths.iter_mut().zip(&mut totals.words).enumerate() {
+                    let length = lengths.get(row);
+                    *words += u64::from(length);
+                    fields |= Fields::from(length > 0) << at;
+                }
+                if fields != alike {
+                    totals.rows.add(std::mem::replace(&mut alike, fields), std::mem::take(&mut count));
+                }
+                count += 1;
+            }
+        }
+        totals.rows.add(alike, count);
+        totals
+    }
+
+    /// `reused` keeps buffers from one term to the next.
+    pub(super) fn count_term<'a>(
+        &'a self,
+        term: &Term,
+        rows: &RowSet,
+        with_words: bool,
+        reused: &mut Option<(Postings<'a>, Block)>,
+    ) -> Counts {
+        if let Some((postings, _)) = reused {
+            postings.open(term);
+        }
+        let (postings, block) =
+            reused.get_or_insert_with(|| (Postings::new(self, term), Block::new(self.schema().fields)));
+        let words = if with_words { term.counts.words.len() } else { 0 };
+        let (mut counts, fields) =
+            (Counts { term: Tally::default(), words: vec![Tally::default(); words] }, term.counts.term.fields());
+        for number in 0..postings.last_rows().len() {
+            crate::interrupt::check();
+            postings.load(number..number + 1);
+            let wanted = self.input.need(count_rows(postings, number, rows, block), DAMAGE);
+            if words == 0 && fields.is_power_of_two() {
+                counts.term.add(fields, wanted);
+            } else if wanted > 0 {
+                postings.unpack(number, false, block);
+                block.count(|row| rows.contains(row), &mut counts);
+            }
+        }
+        counts
+    }
+
+    /// Writes the counts of the dead rows, so that searches need not. They hold for exactly this set of dead rows.
+    pub fn write_corrections(&self, sink: &mut dyn Sink) {
+        let (segment, none) = (self.keeping_nothing(), RowSet::empty(0));
+        let dead = self.dead.as_ref().map_or(&none, |dead| &dead.rows);
+        let (mut out, mut dictionary, mut reused) = (Output::new(sink), DictionaryWriter::default(), None);
+        for term in segment.all_terms() {
+            let counts = segment.count_term(&term, dead, true, &mut reused);
+            if counts.term.rows() > 0 {
+                let head = out.append(|out| counts.write(out));
+                dictionary.push(&mut out, &term.text, 0, head.len);
+            }
+        }
+        let corrections = Corrections { totals: segment.count_totals(dead), dictionary: dictionary.finish(&mut out) };
+        out.finish(&corrections);
+    }
+}
+
+impl Corrections {
+    pub(super) fn get(&self, input: &Input, term: &Term) -> Option<Counts> {
+        let mut bytes = Vec::new();
+        input.read(self.dictionary.get(input, &term.text)?.head, &mut bytes);
+        Some(input.need(Counts::read(&mut Reader(&bytes), term.words.len()), "a correction is unreadable"))
+    }
+}
+
+crate::simd::vectorized! {
+    fn count_rows(postings: &Postings, number: usize, wanted: &RowSet, block: &mut Block) -> Option<u32> {
+        let packed = postings.packed(number);
+        block.rows.truncate(0);
+        packed.rows.rows(packed.base, &mut block.rows)?;
+        Some(block.rows.iter().map(|&row| u32::from(wanted.contains(row))).sum())
+    }
+}

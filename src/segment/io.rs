@@ -1,0 +1,224 @@
+//! How a segment's bytes are written and read, and which of them a backend keeps.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+/// The stored bytes of one segment. They never change.
+#[allow(clippy::len_without_is_empty)]
+pub trait Source {
+    fn len(&self) -> u64;
+    /// The range lies within `len`.
+    fn read(&self, offset: u64, into: &mut [u8]);
+    /// Reports bytes that make no sense, by unwinding.
+    fn damaged(&self, what: &str) -> !;
+}
+
+pub trait Sink {
+    fn write(&mut self, bytes: &[u8]);
+}
+
+impl Sink for Vec<u8> {
+    fn write(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Span {
+    pub start: u64,
+    pub len: u64,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.start.saturating_add(self.len)
+    }
+}
+
+/// Bytes that are read whole and checked, and so can be trusted. They are kept while the budget lasts.
+#[derive(Serialize, Deserialize)]
+pub struct Chunk {
+    span: Span,
+    checksum: u32,
+    #[serde(skip)]
+    kept: OnceCell<Kept>,
+}
+
+/// The bytes of chunks that one backend keeps, over all its segments.
+const BUDGET: usize = 16 << 20;
+
+thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
+
+struct Kept(Rc<Vec<u8>>);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        SPENT.set(SPENT.get() - self.0.len());
+    }
+}
+
+pub fn budget_is_spent() -> bool {
+    SPENT.get() >= BUDGET
+}
+
+/// Zeros after a chunk, so that vector loads near its end need no special case.
+pub const PADDING: usize = 64;
+/// Short reads fetch aligned runs of this size, since the next one is often close by.
+const NEARBY: u64 = 1024;
+/// The footer's length and checksum, then the checksum of all before.
+const TRAILER: u64 = 12;
+
+/// Reads a source, checking every range.
+pub struct Input {
+    source: Rc<dyn Source>,
+    len: u64,
+    keeps_chunks: bool,
+    nearby: RefCell<(u64, Vec<u8>)>,
+}
+
+impl Input {
+    pub fn new(source: Rc<dyn Source>) -> Self {
+        Self { len: source.len(), source, keeps_chunks: true, nearby: RefCell::default() }
+    }
+
+    /// For a pass over everything, which would only crowd out what searches use.
+    pub fn keeping_nothing(&self) -> Self {
+        Self { keeps_chunks: false, ..Self::new(self.source.clone()) }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    #[inline]
+    pub fn need<T>(&self, decoded: Option<T>, what: &str) -> T {
+        decoded.unwrap_or_else(|| self.source.damaged(what))
+    }
+
+    #[inline]
+    pub fn require(&self, holds: bool, what: &str) {
+        self.need(holds.then_some(()), what);
+    }
+
+    /// Puts the bytes at the start of `into`, which ends at least `PADDING` after them.
+    pub fn read(&self, span: Span, into: &mut Vec<u8>) {
+        self.require(span.end() <= self.len, "a reference points past the end of the segment");
+        let len = span.len as usize;
+        if into.len() < len + PADDING {
+            into.resize(len + PADDING, 0);
+        }
+        if span.len > NEARBY / 2 {
+            return self.source.read(span.start, &mut into[..len]);
+        }
+        let (start, bytes) = &mut *self.nearby.borrow_mut();
+        if span.start < *start || span.end() > *start + bytes.len() as u64 {
+            // Out of reach while it is filled, in case the read unwinds.
+            *start = u64::MAX;
+            let first = span.start / NEARBY * NEARBY;
+            bytes.resize((span.end().next_multiple_of(NEARBY).min(self.len) - first) as usize, 0);
+            self.source.read(first, bytes);
+            *start = first;
+        }
+        into[..len].copy_from_slice(&bytes[(span.start - *start) as usize..][..len]);
+    }
+
+    /// The chunk's bytes, then `PADDING`.
+    #[inline]
+    pub fn chunk(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
+        chunk.kept.get().map_or_else(|| self.load(chunk), |kept| kept.0.clone())
+    }
+
+    fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
+        let bytes = Rc::new(self.checked(chunk.span, chunk.checksum));
+        if self.keeps_chunks && !budget_is_spent() && bytes.len() < BUDGET / 16 {
+            SPENT.set(SPENT.get() + bytes.len());
+            chunk.kept.get_or_init(|| Kept(bytes.clone()));
+        }
+        bytes
+    }
+
+    fn checked(&self, span: Span, checksum: u32) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.read(span, &mut bytes);
+        self.require(crc32fast::hash(&bytes[..span.len as usize]) == checksum, "a checksum does not match");
+        bytes
+    }
+
+    fn trailer(&self) -> [u32; 3] {
+        let mut bytes = Vec::new();
+        self.read(Span { start: self.len.saturating_sub(TRAILER), len: TRAILER }, &mut bytes);
+        std::array::from_fn(|nth| u32::from_le_bytes(bytes.as_chunks().0[nth]))
+    }
+
+    pub fn footer<T: DeserializeOwned>(&self) -> T {
+        let [len, checksum, _] = self.trailer();
+        let span = Span { start: self.len.saturating_sub(TRAILER + u64::from(len)), len: len.into() };
+        self.need(postcard::from_bytes(&self.checked(span, checksum)[..len as usize]).ok(), "the footer is unreadable")
+    }
+
+    /// Checks every byte against the checksum at the end.
+    pub fn verify(&self) {
+        let ([.., checksum], mut hasher, mut bytes) = (self.trailer(), crc32fast::Hasher::new(), Vec::new());
+        for start in (0..self.len - 4).step_by(OUTPUT_BUFFER) {
+            crate::interrupt::check();
+            let len = (self.len - 4 - start).min(OUTPUT_BUFFER as u64);
+            self.read(Span { start, len }, &mut bytes);
+            hasher.update(&bytes[..len as usize]);
+        }
+        self.require(hasher.finalize() == checksum, "the checksum of the whole segment does not match");
+    }
+}
+
+const OUTPUT_BUFFER: usize = 1 << 16;
+
+/// Appends to a sink, and knows how far it has come.
+pub struct Output<'a> {
+    sink: &'a mut dyn Sink,
+    buffer: Vec<u8>,
+    flushed: u64,
+    hasher: crc32fast::Hasher,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(sink: &'a mut dyn Sink) -> Self {
+        Self { sink, buffer: Vec::new(), flushed: 0, hasher: crc32fast::Hasher::new() }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.flushed + self.buffer.len() as u64
+    }
+
+    /// Lets `write` append to the stream. It must leave alone what the buffer holds already.
+    #[inline]
+    pub fn append(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Span {
+        if self.buffer.len() >= OUTPUT_BUFFER {
+            self.flush();
+        }
+        let start = self.position();
+        write(&mut self.buffer);
+        Span { start, len: self.position() - start }
+    }
+
+    pub fn chunk(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Chunk {
+        let span = self.append(write);
+        let checksum = crc32fast::hash(&self.buffer[(span.start - self.flushed) as usize..]);
+        Chunk { span, checksum, kept: OnceCell::new() }
+    }
+
+    pub fn finish(mut self, footer: &impl Serialize) {
+        let footer = self.chunk(|out| out.extend(postcard::to_allocvec(footer).expect("a footer is plain data")));
+        self.append(|out| out.extend([footer.span.len as u32, footer.checksum].map(u32::to_le_bytes).as_flattened()));
+        self.flush();
+        self.sink.write(&self.hasher.finalize().to_le_bytes());
+    }
+
+    fn flush(&mut self) {
+        crate::interrupt::check();
+        self.hasher.update(&self.buffer);
+        self.sink.write(&self.buffer);
+        self.flushed += self.buffer.len() as u64;
+        self.buffer.clear();
+    }
+}

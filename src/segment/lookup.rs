@@ -1,0 +1,118 @@
+//! Finds the terms and words of a segment that a unit admits.
+
+use super::Segment;
+use super::dictionary::{Cursor, Value};
+use super::term::{Head, Term};
+use crate::pattern::{Admission, Speller, State, Unit};
+use smallvec::SmallVec;
+
+/// A term with the words of it that a unit admits.
+pub struct Found {
+    pub term: Term,
+    /// Whether the unit has the term itself, and so every word of it.
+    pub is_whole: bool,
+    /// For each of the term's words, how the unit's `Form::Written`s admit it. Empty if they admit none.
+    pub spelled: SmallVec<[Option<Admission>; 8]>,
+}
+
+impl Found {
+    /// What an occurrence of each word adds to tf, in halves.
+    pub fn halves(&self) -> impl Iterator<Item = u32> + Clone {
+        let admission = |word| if self.is_whole { Some(Admission::Exact) } else { self.spelled[word] };
+        (0..self.term.words.len()).map(move |word| admission(word).map_or(0, Admission::halves))
+    }
+}
+
+impl Segment {
+    pub(super) fn head(&self, key: &[u8], value: Value, buffer: &mut Vec<u8>) -> Head {
+        self.input.read(value.head, buffer);
+        self.input.need(Head::read(key, value.body, &buffer[..value.head.len as usize]), "a term is unreadable")
+    }
+
+    pub(crate) fn term(&self, text: &[u8]) -> Option<Term> {
+        self.head(text, self.memo.dictionary.get(&self.input, text)?, &mut Vec::new()).term
+    }
+
+    pub(super) fn all_terms(&self) -> impl Iterator<Item = Term> {
+        let (mut cursor, mut buffer) = (self.memo.dictionary.cursor(&self.input), Vec::new());
+        std::iter::from_fn(move || cursor.advance().then(|| self.head(cursor.key(), cursor.value(), &mut buffer).term))
+            .flatten()
+    }
+
+    /// False only if no row here, live or dead, has this word of this term.
+    pub(super) fn may_have_word(&self, term: &[u8], word: &[u8]) -> bool {
+        !self.memo.has_stale_words
+            || self.term(term).is_some_and(|term| {
+                term.words.iter().position(|own| **own == *word).is_some_and(|at| term.counts.word(at).rows() > 0)
+            })
+    }
+
+    /// The terms that a unit's single words admit in its fields, each once, in order.
+    pub(crate) fn find(&self, unit: &Unit) -> Vec<Found> {
+        let spellers: Vec<Speller> = unit.spellers().collect();
+        let (mut terms, mut buffer) = (Vec::new(), Vec::new());
+        let mut stems: Vec<_> = unit.terms().map(|term| super::term::Text::from_slice(term.as_bytes())).collect();
+        for speller in &spellers {
+            self.walk(speller, |cursor| {
+                let head = self.head(cursor.key(), cursor.value(), &mut buffer);
+                terms.extend(head.term);
+                stems.extend(head.stem);
+            });
+        }
+        let sort = |terms: &mut Vec<Term>| {
+            terms.sort_by(|a, b| a.text.cmp(&b.text));
+            terms.dedup_by(|a, b| a.text == b.text);
+        };
+        sort(&mut terms);
+        stems.retain(|stem| terms.binary_search_by(|term| term.text.cmp(stem)).is_err());
+        stems.sort_unstable();
+        stems.dedup();
+        terms.extend(stems.iter().filter_map(|stem| self.term(stem)));
+        sort(&mut terms);
+
+        let admit = |word: &[u8]| {
+            let word = self.input.need(str::from_utf8(word).ok(), "a word is not valid UTF-8");
+            spellers.iter().filter_map(|speller| speller.admits(word)).max()
+        };
+        let found = terms.into_iter().filter(|term| term.counts.term.fields() & unit.fields != 0).map(|term| {
+            let is_whole = unit.terms().any(|own| own.as_bytes() == &term.text[..]);
+            let words = term.words.iter().take(if spellers.is_empty() { 0 } else { usize::MAX });
+            Found { is_whole, spelled: words.map(|word| admit(word)).collect(), term }
+        });
+        found.filter(|found| found.is_whole || found.spelled.iter().any(Option::is_some)).collect()
+    }
+
+    /// Stops at each key that the speller admits, and leaps over those that begin in a way that it cannot.
+    fn walk(&self, speller: &Speller, mut each: impl FnMut(&Cursor)) {
+        let mut cursor = self.memo.dictionary.cursor(&self.input);
+        // The letters read so far, each with the state after it.
+        let (start, mut path, mut target) = (speller.start(), Vec::<(char, State)>::new(), String::new());
+        let last = |path: &[(char, State)]| path.last().map_or(start, |step| step.1);
+        let mut has_key = cursor.advance();
+        while has_key {
+            let key = self.input.need(str::from_utf8(cursor.key()).ok(), "a word is not valid UTF-8");
+            path.truncate(key.chars().zip(&path).take_while(|(letter, step)| *letter == step.0).count());
+            let refused = key
+                .chars()
+                .skip(path.len())
+                .find(|&letter| speller.step(&last(&path), letter).map(|state| path.push((letter, state))).is_none());
+            let Some(mut refused) = refused else {
+                if last(&path).admission().is_some() {
+                    each(&cursor);
+                }
+                has_key = cursor.advance();
+                continue;
+            };
+            let next = loop {
+                match speller.next_letter(&last(&path), refused) {
+                    Some(next) => break next,
+                    None if path.is_empty() => return,
+                    None => refused = path.remove(path.len() - 1).0,
+                }
+            };
+            target.clear();
+            target.extend(path.iter().map(|step| step.0).chain([next]));
+            has_key = cursor.seek(target.as_bytes());
+        }
+    }
+}

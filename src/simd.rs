@@ -1,0 +1,229 @@
+//! Kernels on vector instructions, chosen when the program runs. Each has a portable twin with the same result.
+#![allow(unsafe_code)]
+
+/// Compiles a function once for each level of x86-64, so that its loops are vectorised for the CPU at hand.
+macro_rules! vectorized {
+    ($($function:item)*) => {$(
+        #[allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512bw+avx512vl+avx512dq+avx512vbmi+avx512vbmi2+avx512vpopcntdq+bmi1+bmi2+lzcnt+popcnt",
+            "x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"
+        ))]
+        $function
+    )*};
+}
+pub(crate) use vectorized;
+
+/// Kernels may write this many values past those that they were asked for.
+pub const SLACK: usize = 80;
+
+/// The 64 bits from byte `at`; zeros past the end.
+#[inline(always)]
+pub fn word_at(bytes: &[u8], at: usize) -> u64 {
+    #[cold]
+    fn tail(bytes: &[u8], at: usize) -> u64 {
+        bytes.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+    match bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        Some(chunk) => u64::from_le_bytes(*chunk),
+        None => tail(bytes, at),
+    }
+}
+
+/// Value `index` of those packed `width` (at most 32) bits each.
+#[inline(always)]
+pub fn packed_at(bytes: &[u8], width: u32, index: usize) -> u32 {
+    let bit = index * width as usize;
+    (word_at(bytes, bit / 8) >> (bit % 8) & ((1 << width) - 1)) as u32
+}
+
+/// Where the set bit that has `rank` set bits below it stands.
+#[inline(always)]
+pub fn select(word: u64, rank: u32) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("bmi2") {
+        // SAFETY: the CPU has the instruction.
+        return unsafe { std::arch::x86_64::_pdep_u64(1 << rank, word) }.trailing_zeros();
+    }
+    select_portable(word, rank)
+}
+
+fn select_portable(word: u64, rank: u32) -> u32 {
+    (0..rank).fold(word, |word, _| word & word.wrapping_sub(1)).trailing_zeros()
+}
+
+/// Bit `n` of the result is flag `n`.
+#[inline(always)]
+pub fn mask_of(flags: [bool; 64]) -> u64 {
+    let quarters: [wide::i8x16; 4] = bytemuck::cast(flags.map(|flag| -i8::from(flag)));
+    quarters.iter().rev().fold(0, |mask, quarter| mask << 16 | u64::from(quarter.to_bitmask()))
+}
+
+/// Writes where the first `count` set bits stand. False if there are fewer. `out` needs `SLACK`.
+#[inline(always)]
+pub fn find_ones(bytes: &[u8], count: usize, out: &mut [u32]) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if x86::has_avx512() {
+        // SAFETY: the CPU has the instructions.
+        return unsafe { x86::find_ones(bytes, count, out) };
+    }
+    find_ones_portable(bytes, count, out)
+}
+
+#[inline(always)]
+fn find_ones_portable(bytes: &[u8], count: usize, out: &mut [u32]) -> bool {
+    static ONES: [[u8; 8]; 256] = {
+        let mut table = [[0; 8]; 256];
+        let mut at = 0;
+        while at < 256 * 8 {
+            let (byte, bit) = (at / 8, at % 8);
+            if byte >> bit & 1 == 1 {
+                table[byte][(byte & ((1 << bit) - 1)).count_ones() as usize] = bit as u8;
+            }
+            at += 1;
+        }
+        table
+    };
+    let mut found = 0;
+    for (at, &byte) in bytes.iter().enumerate() {
+        if found >= count {
+            break;
+        }
+        let places = ONES[usize::from(byte)].map(|bit| u32::from(bit).wrapping_add((at * 8) as u32));
+        out[found..found + 8].copy_from_slice(&places);
+        found += byte.count_ones() as usize;
+    }
+    found >= count
+}
+
+/// Shifts each of the first `count` values left by `width` (under 32) and fills in its packed low bits.
+#[inline(always)]
+pub fn shift_in(bytes: &[u8], width: u32, count: usize, values: &mut [u32]) {
+    #[cfg(target_arch = "x86_64")]
+    let done = match width {
+        // SAFETY: the CPU has the instructions.
+        ..=25 if x86::has_avx512() => unsafe { x86::shift_in_avx512(bytes, width, count, values) },
+        // SAFETY: the CPU has the instructions.
+        ..=25 if is_x86_feature_detected!("avx2") => unsafe { x86::shift_in_avx2(bytes, width, count, values) },
+        _ => 0,
+    };
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
+    shift_in_portable(bytes, width, done, &mut values[..count]);
+}
+
+#[inline(always)]
+fn shift_in_portable(bytes: &[u8], width: u32, from: usize, values: &mut [u32]) {
+    for (index, value) in values.iter_mut().enumerate().skip(from) {
+        *value = *value << width | packed_at(bytes, width, index);
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use bytemuck::cast;
+    use std::{arch::x86_64::*, array};
+
+    #[inline(always)]
+    pub fn has_avx512() -> bool {
+        is_x86_feature_detected!("avx512vbmi2") && is_x86_feature_detected!("avx512vbmi")
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512vbmi2,popcnt")]
+    pub fn find_ones(bytes: &[u8], count: usize, out: &mut [u32]) -> bool {
+        let places: __m512i = cast(array::from_fn::<u8, 64, _>(|bit| bit as u8));
+        let (mut found, mut at) = (0, 0);
+        while found < count && at < bytes.len() {
+            let word = super::word_at(bytes, at);
+            let quarters: [__m128i; 4] = cast(_mm512_maskz_compress_epi8(word, places));
+            let start = _mm512_set1_epi32((at * 8) as i32);
+            let wide = quarters.map(|quarter| _mm512_add_epi32(_mm512_cvtepu8_epi32(quarter), start));
+            out[found..found + 64].copy_from_slice(&cast::<_, [u32; 64]>(wide));
+            found += word.count_ones() as usize;
+            at += 8;
+        }
+        found >= count
+    }
+
+    /// Returns how many values it did: it stops where a whole vector can no longer be loaded.
+    #[inline]
+    #[target_feature(enable = "avx512vbmi")]
+    pub fn shift_in_avx512(bytes: &[u8], width: u32, count: usize, values: &mut [u32]) -> usize {
+        let bits: [u32; 16] = array::from_fn(|lane| lane as u32 * width);
+        let shuffle = cast(bits.map(|bit| bit / 8 * 0x0101_0101 + 0x0302_0100));
+        let shifts = cast(bits.map(|bit| bit % 8));
+        let (mask, up) = (_mm512_set1_epi32((1 << width) - 1), _mm512_set1_epi32(width as i32));
+        let mut done = 0;
+        for group in values.as_chunks_mut::<16>().0.iter_mut().take(count.div_ceil(16)) {
+            let Some(packed) = bytes.get(done / 8 * width as usize..).and_then(<[u8]>::first_chunk::<64>) else {
+                break;
+            };
+            let low =
+                _mm512_and_si512(_mm512_srlv_epi32(_mm512_permutexvar_epi8(shuffle, cast(*packed)), shifts), mask);
+            *group = cast(_mm512_or_si512(_mm512_sllv_epi32(cast(*group), up), low));
+            done += 16;
+        }
+        done
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn shift_in_avx2(bytes: &[u8], width: u32, count: usize, values: &mut [u32]) -> usize {
+        // Bytes cannot cross between the halves of a vector, so the upper half is loaded from further on.
+        let upper = width as usize / 2;
+        let bits: [u32; 8] = array::from_fn(|lane| lane as u32 * width - (lane / 4 * upper * 8) as u32);
+        let shuffle = cast(bits.map(|bit| bit / 8 * 0x0101_0101 + 0x0302_0100));
+        let shifts = cast(bits.map(|bit| bit % 8));
+        let (mask, up) = (_mm256_set1_epi32((1 << width) - 1), _mm256_set1_epi32(width as i32));
+        let mut done = 0;
+        for group in values.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
+            let Some(packed) = bytes.get(done / 8 * width as usize..).and_then(<[u8]>::first_chunk::<32>) else {
+                break;
+            };
+            let halves = [0, upper].map(|start| array::from_fn::<u8, 16, _>(|at| packed[start % 16 + at]));
+            let low = _mm256_and_si256(_mm256_srlv_epi32(_mm256_shuffle_epi8(cast(halves), shuffle), shifts), mask);
+            *group = cast(_mm256_or_si256(_mm256_sllv_epi32(cast(*group), up), low));
+            done += 8;
+        }
+        done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn every_level_finds_the_same_bits(bytes in prop::collection::vec(any::<u8>(), 0..200), count in 0..900usize) {
+            let ones: Vec<u32> = (0..bytes.len() as u32 * 8).filter(|bit| bytes[*bit as usize / 8] >> (bit % 8) & 1 == 1).collect();
+            for find in [find_ones, find_ones_portable] {
+                let mut out = vec![0; count + SLACK];
+                let found = find(&bytes, count, &mut out);
+                prop_assert_eq!(found.then(|| &out[..count]), ones.get(..count));
+            }
+            for (rank, &place) in ones.iter().take_while(|&&place| place < 64).enumerate() {
+                let word = word_at(&bytes, 0);
+                prop_assert_eq!([select, select_portable].map(|select| select(word, rank as u32)), [place; 2]);
+            }
+        }
+
+        #[test]
+        fn every_level_unpacks_the_same_values(bytes in prop::collection::vec(any::<u8>(), 0..600), width in 0..32u32) {
+            let start: Vec<u32> = (0..128).collect();
+            let (mut portable, mut chosen) = (start.clone(), start.clone());
+            shift_in_portable(&bytes, width, 0, &mut portable);
+            shift_in(&bytes, width, 128, &mut chosen);
+            prop_assert_eq!(&chosen, &portable);
+            #[cfg(target_arch = "x86_64")]
+            if width <= 25 && is_x86_feature_detected!("avx2") {
+                let mut narrow = start;
+                // SAFETY: the CPU has the instructions.
+                let done = unsafe { x86::shift_in_avx2(&bytes, width, 128, &mut narrow) };
+                prop_assert_eq!(&narrow[..done], &portable[..done]);
+            }
+        }
+    }
+}
