@@ -2,13 +2,15 @@
 # docs/install.md describes them.
 
 PYTHON = build/venv/bin/python -X utf8
+PYTEST = $(PYTHON) -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 # These reach the recipes through the environment, so that no character in them is syntax.
 override FILE := $(value FILE)
 override QUERY := $(value QUERY)
 export FILE QUERY
 
-.PHONY: all install package demo web test test-package lint bench clean
+.PHONY: all install package demo web test test-engine test-sql test-package lint bench clean
+.NOTPARALLEL: # two runs of apt would collide
 
 all:
 	@scripts/setup build
@@ -31,14 +33,19 @@ web:
 	@scripts/setup build demo manual
 	@scripts/sandbox release $(PYTHON) -m demo --web
 
-test:
-	@scripts/setup build manual test
+test: test-engine test-sql
+
+test-engine:
+	@scripts/setup compiler
 	cargo test --locked
-	scripts/sandbox test $(PYTHON) -m pytest $(ARGS)
+
+test-sql:
+	@scripts/setup build manual test
+	scripts/sandbox test $(PYTEST) $(ARGS)
 
 test-package: package
-	@scripts/setup test
-	scripts/sandbox package $(PYTHON) -m pytest -m release $(ARGS)
+	@scripts/setup manual test
+	scripts/sandbox package $(PYTEST) -m release $(ARGS)
 
 lint:
 	@scripts/setup build lint
