@@ -1,6 +1,11 @@
 //! The Postgres side of the extension.
 
+mod am;
+mod column;
 pub mod error;
+mod index;
+mod options;
+mod storage;
 
 use pgrx::prelude::*;
 
@@ -11,4 +16,6 @@ pub extern "C-unwind" fn _PG_init() {
     crate::interrupt::set_hook(|| {
         pgrx::check_for_interrupts!();
     });
+    am::init();
+    options::init();
 }

@@ -11,7 +11,7 @@ use std::ops::{Bound, RangeInclusive};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::key::{Codec, integer_of};
-use crate::search::Condition;
+use crate::segment::Condition;
 
 const POSIX_COLLATION: Oid = Oid::from_u32(951);
 const DAY: i128 = 86_400_000_000;

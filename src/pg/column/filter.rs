@@ -10,7 +10,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::comparison::{Comparison, Predicate, Quantifier, equal_means_identical};
 use super::datum::each_element;
 use super::key::Codec;
-use crate::search::Condition;
+use crate::segment::Condition;
 
 const NO_ELEMENTS: u8 = 0;
 const ELEMENT: u8 = 1;
