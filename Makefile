@@ -37,7 +37,7 @@ test: test-engine test-sql
 
 test-engine:
 	@scripts/setup compiler
-	cargo test --locked
+	PROPTEST_RNG_SEED=$(or $(SEED),1) cargo test --locked
 
 test-sql:
 	@scripts/setup build manual test
