@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DELIMITERS = ",;\t|"
+NO_DELIMITER = "\x1f"  # for a file of one column, whose commas are text
+SYSTEM_COLUMNS = ["tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"]
 MAX_NAME_BYTES = 56  # Postgres keeps 63, and a repeated name gains a suffix
 csv.field_size_limit(2**30)  # Postgres's limit for a value
 
@@ -81,10 +83,13 @@ def _delimiter(text: str) -> str:
     """
 
     def regularity(delimiter: str) -> tuple[int, int]:
-        widths = Counter(map(len, _records(text, delimiter, strict=False).values()))
-        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
+        widths = [len(cells) for cells in _records(text, delimiter, strict=False).values()]
+        cut = Counter(width for width in widths if width > 1)
+        if not cut or (widths[0] == 1 and 2 * cut.total() <= len(widths)):
+            return 0, 0
+        return max((count, width) for width, count in cut.items())
 
-    return max(DELIMITERS, key=regularity)
+    return max(NO_DELIMITER + DELIMITERS, key=regularity)
 
 
 def _header_line(records: dict[int, list[str]]) -> int:
@@ -100,7 +105,7 @@ def _column_names(header: list[str]) -> list[str]:
     for number, title in enumerate(header, start=1):
         name = "_".join(re.findall(r"\w+", title.lower())) or f"column_{number}"
         name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-        while name in names:
+        while name in names + SYSTEM_COLUMNS:
             name += f"_{number}"
         names.append(name)
     return names
