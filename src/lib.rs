@@ -8,6 +8,7 @@ pub mod pattern;
 pub mod query;
 pub mod row;
 pub mod score;
+pub mod search;
 pub mod segment;
 mod simd;
 pub mod text;

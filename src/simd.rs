@@ -119,6 +119,25 @@ fn shift_in_portable(bytes: &[u8], width: u32, from: usize, values: &mut [u32]) 
     }
 }
 
+/// Moves the rows whose value is at least `least` to the front, in order and with their values. Returns how many.
+pub fn keep_at_least(rows: &mut [u32], values: &mut [f32], least: f32) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if x86::has_avx512() {
+        // SAFETY: the CPU has the instructions.
+        let (done, kept) = unsafe { x86::keep_at_least(rows, values, least) };
+        return keep_at_least_portable(rows, values, least, done, kept);
+    }
+    keep_at_least_portable(rows, values, least, 0, 0)
+}
+
+fn keep_at_least_portable(rows: &mut [u32], values: &mut [f32], least: f32, from: usize, mut kept: usize) -> usize {
+    for at in from..rows.len() {
+        (rows[kept], values[kept]) = (rows[at], values[at]);
+        kept += usize::from(values[kept] >= least);
+    }
+    kept
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use bytemuck::cast;
@@ -144,6 +163,19 @@ mod x86 {
             at += 8;
         }
         found >= count
+    }
+
+    /// Does whole vectors only. Returns how many values it did, and how many of them it kept.
+    #[target_feature(enable = "avx512f,popcnt")]
+    pub fn keep_at_least(rows: &mut [u32], values: &mut [f32], least: f32) -> (usize, usize) {
+        let (mut done, mut kept) = (0, 0);
+        while let (Some(&own), Some(&of)) = (rows[done..].first_chunk::<16>(), values[done..].first_chunk::<16>()) {
+            let mask = _mm512_cmp_ps_mask::<_CMP_GE_OQ>(cast(of), _mm512_set1_ps(least));
+            rows[kept..kept + 16].copy_from_slice(&cast::<_, [u32; 16]>(_mm512_maskz_compress_epi32(mask, cast(own))));
+            values[kept..kept + 16].copy_from_slice(&cast::<_, [f32; 16]>(_mm512_maskz_compress_ps(mask, cast(of))));
+            (done, kept) = (done + 16, kept + mask.count_ones() as usize);
+        }
+        (done, kept)
     }
 
     /// Returns how many values it did: it stops where a whole vector can no longer be loaded.
@@ -207,6 +239,16 @@ mod tests {
             for (rank, &place) in ones.iter().take_while(|&&place| place < 64).enumerate() {
                 let word = word_at(&bytes, 0);
                 prop_assert_eq!([select, select_portable].map(|select| select(word, rank as u32)), [place; 2]);
+            }
+        }
+
+        #[test]
+        fn every_level_keeps_the_same_rows(values in prop::collection::vec(0.0..2.0f32, 0..100), least in 0.0..2.0f32) {
+            let wanted: Vec<_> = (0..).zip(values.clone()).filter(|&(_, value)| value >= least).collect();
+            for keep in [keep_at_least, |rows: &mut _, values: &mut _, least| keep_at_least_portable(rows, values, least, 0, 0)] {
+                let (mut rows, mut values): (Vec<u32>, Vec<f32>) = (0..).zip(values.clone()).unzip();
+                let kept = keep(&mut rows, &mut values, least);
+                prop_assert_eq!(&rows.into_iter().zip(values).take(kept).collect::<Vec<_>>(), &wanted);
             }
         }
 

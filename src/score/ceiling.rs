@@ -35,7 +35,7 @@ impl Scorer {
             let (flat, per_word) = ((own.flat / own.weight) as f32, (own.per_word / own.weight) as f32);
             TAME.contains(&own.weight).then_some(Slope { field, flat, per_word })
         };
-        (times.max(curve.shift).max(curve.floor) <= *TAME.end()).then_some(Ceiling {
+        [times, curve.shift, curve.floor].iter().all(|value| value <= TAME.end()).then_some(Ceiling {
             slopes: set_bits(self.pattern.units[unit].fields).map(slope).collect::<Option<_>>()?,
             factor: (times * self.units[unit].idf).max(*TAME.start()) as f32,
             shift: curve.shift as f32,
@@ -51,6 +51,11 @@ impl Ceiling {
     pub fn presence(fields: crate::pattern::Fields) -> Self {
         let slopes = set_bits(fields).map(|field| Slope { field, flat: 1.0, per_word: 0.0 }).collect();
         Self { slopes, factor: 1.0, shift: 0.0, flat: 0.0, slope: 1.0, floor: 0.0 }
+    }
+
+    /// Whether it is the score but for rounding, and not just above it.
+    pub fn is_tight(&self) -> bool {
+        f64::from(self.factor) > 2.0 * TAME.start()
     }
 
     /// Above 0 exactly where x is. It does not fall as x rises.

@@ -45,7 +45,9 @@ impl Block {
     pub fn clear(&mut self) {
         self.rows.truncate(0);
         for field in &mut self.fields {
-            [&mut field.tf, &mut field.steps, &mut field.spans, &mut field.words].map(|values| values.truncate(0));
+            for values in [&mut field.tf, &mut field.steps, &mut field.spans, &mut field.words] {
+                values.truncate(0);
+            }
         }
     }
 

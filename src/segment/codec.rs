@@ -177,12 +177,6 @@ impl<'a> Run<'a> {
         (self.header & FROM_ONE != 0).into()
     }
 
-    /// Whether no count in it can be 0.
-    #[inline(always)]
-    pub fn is_positive(&self) -> bool {
-        self.least() == 1
-    }
-
     /// Appends what `put_counts` wrote.
     #[inline(always)]
     pub fn counts(&self, out: &mut Buffer<u32>) -> Option<()> {

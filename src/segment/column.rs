@@ -129,15 +129,18 @@ impl Cells {
         &self.bytes[self.len * self.width..].as_chunks().0.as_chunks().0[..self.outliers]
     }
 
-    /// The rows' values, except that outliers come out too small.
     #[inline]
-    pub fn gather_floors(&self, rows: &[u32], out: &mut [u32]) {
+    pub fn gather(&self, rows: &[u32], out: &mut [u32]) {
         with_cells!(self, |cells, value| {
             let last = cells[..self.len].len().checked_sub(1).expect("no window is empty");
             for (out, &row) in out.iter_mut().zip(rows) {
                 *out = u32::from(value(cells[(row as usize % WINDOW).min(last)]));
             }
         });
+        let largest = largest_cell(self.width);
+        if self.outliers > 0 && out.iter().fold(false, |any, &value| any | (value == largest)) {
+            out.iter_mut().zip(rows).filter(|(out, _)| **out == largest).for_each(|(out, &row)| *out = self.get(row));
+        }
     }
 
     /// Sets the bits of the rows whose value is in one of the ranges, which are sorted and apart.

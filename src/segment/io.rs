@@ -88,10 +88,6 @@ impl Input {
         Self { keeps_chunks: false, ..Self::new(self.source.clone()) }
     }
 
-    pub fn len(&self) -> u64 {
-        self.len
-    }
-
     #[inline]
     pub fn need<T>(&self, decoded: Option<T>, what: &str) -> T {
         decoded.unwrap_or_else(|| self.source.damaged(what))

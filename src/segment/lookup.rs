@@ -1,9 +1,9 @@
 //! Finds the terms and words of a segment that a unit admits.
 
 use super::Segment;
-use super::dictionary::{Cursor, Value};
+use super::dictionary::{Cursor, Union, Value};
 use super::term::{Head, Term};
-use crate::pattern::{Admission, Speller, State, Unit};
+use crate::pattern::{Admission, Form, Speller, State, Unit};
 use smallvec::SmallVec;
 
 /// A term with the words of it that a unit admits.
@@ -47,8 +47,22 @@ impl Segment {
             })
     }
 
+    /// Keeps what was found for statistics until the search that follows takes it.
+    pub(crate) fn keep_found(&self, unit: &Unit, found: Vec<Found>) {
+        if unit.forms.iter().any(|form| matches!(form, Form::Written { .. })) {
+            self.found.borrow_mut().insert(unit.clone(), found);
+        }
+    }
+
+    pub(crate) fn forget_found(&self) {
+        self.found.take();
+    }
+
     /// The terms that a unit's single words admit in its fields, each once, in order.
     pub(crate) fn find(&self, unit: &Unit) -> Vec<Found> {
+        if let Some(found) = Some(self.found.borrow_mut()).filter(|kept| !kept.is_empty()).and_then(|mut kept| kept.remove(unit)) {
+            return found;
+        }
         let spellers: Vec<Speller> = unit.spellers().collect();
         let (mut terms, mut buffer) = (Vec::new(), Vec::new());
         let mut stems: Vec<_> = unit.terms().map(|term| super::term::Text::from_slice(term.as_bytes())).collect();
@@ -115,4 +129,14 @@ impl Segment {
             has_key = cursor.seek(target.as_bytes());
         }
     }
+}
+
+/// Counts a term that several of the segments have once.
+pub fn distinct_terms(segments: &[Segment]) -> u64 {
+    if let [only] = segments {
+        return only.memo.terms;
+    }
+    let segments: Vec<_> = segments.iter().map(Segment::keeping_nothing).collect();
+    let mut keys = Union::new(segments.iter().map(|segment| segment.memo.dictionary.cursor(&segment.input)));
+    std::iter::from_fn(|| Some(keys.advance()?.iter().any(|(_, cursor)| cursor.value().body.len > 0))).map(u64::from).sum()
 }

@@ -10,6 +10,7 @@ mod codec;
 mod column;
 mod counts;
 mod dictionary;
+mod fingerprint;
 mod io;
 mod keys;
 mod lookup;
@@ -27,21 +28,22 @@ pub use keys::Condition;
 pub use merge::{merge, merge_memory};
 pub use rowset::RowSet;
 pub(crate) use {
-    block::{BLOCK, Block, Packed},
+    block::{BLOCK, Block},
     codec::Buffer,
     column::ColumnReader,
     keys::Keys,
-    lookup::Found,
+    lookup::{Found, distinct_terms},
     postings::Postings,
     rowset::{WINDOW, WINDOW_WORDS, count_bits, rows_of, window_has},
     tids::TidReader,
 };
 
+use crate::pattern::Unit;
 use crate::row::{Schema, Tid};
 use counts::{Corrections, Totals};
 use io::Input;
 use serde::{Deserialize, Serialize};
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 /// A segment's footer and the chunks that have been read of it. It holds no source, so it can outlive a statement.
@@ -71,6 +73,7 @@ pub struct Segment {
     input: Rc<Input>,
     memo: Rc<Memo>,
     dead: Option<Rc<Dead>>,
+    found: Rc<RefCell<foldhash::HashMap<Unit, Vec<Found>>>>,
 }
 
 struct Dead {
@@ -85,12 +88,12 @@ struct Dead {
 impl Segment {
     pub fn open(source: Rc<dyn Source>) -> Self {
         let input = Rc::new(Input::new(source));
-        Self { memo: Rc::new(input.footer()), input, dead: None }
+        Self { memo: Rc::new(input.footer()), input, dead: None, found: Rc::default() }
     }
 
     /// `memo` must be that of the same bytes.
     pub fn reopen(source: Rc<dyn Source>, memo: Rc<Memo>) -> Self {
-        Self { input: Rc::new(Input::new(source)), memo, dead: None }
+        Self { input: Rc::new(Input::new(source)), memo, dead: None, found: Rc::default() }
     }
 
     pub fn memo(&self) -> Rc<Memo> {
@@ -134,10 +137,6 @@ impl Segment {
 
     pub fn live_rows(&self) -> u32 {
         self.rows() - self.dead.as_ref().map_or(0, |dead| dead.count)
-    }
-
-    pub fn terms(&self) -> u64 {
-        self.memo.terms
     }
 
     /// In all fields, dead rows included.

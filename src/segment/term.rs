@@ -37,11 +37,6 @@ impl Tally {
         self.0.iter().fold(0, |fields, entry| fields | entry.0)
     }
 
-    /// The fields that every row has.
-    pub fn common_fields(&self) -> Fields {
-        self.0.iter().fold(!0, |fields, entry| fields & entry.0)
-    }
-
     pub fn write(&self, out: &mut Vec<u8>) {
         if let [(1, rows)] = self.0[..] {
             return put_varint(out, u64::from(rows) << 1 | 1);
