@@ -56,7 +56,8 @@ impl<'a> Judge<'a> {
     ) {
         Work::note(|work| work.rows_scored += rows.len() as u64);
         let (most, mut done) = ((FREQUENCIES / self.facts.tf.len().max(1)).max(1), 0);
-        for batch in rows.chunk_by(|a, b| *a as usize / WINDOW == *b as usize / WINDOW).flat_map(|own| own.chunks(most)) {
+        for batch in rows.chunk_by(|a, b| *a as usize / WINDOW == *b as usize / WINDOW).flat_map(|own| own.chunks(most))
+        {
             self.segment.need(batch.iter().all(|&row| row < self.segment.rows()).then_some(()));
             self.gather(batch, scratch);
             let lengths = |field| (field, self.segment.lengths(field));

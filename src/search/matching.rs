@@ -16,7 +16,8 @@ impl View {
     pub fn matching(&self, pattern: &Pattern, within: &Selection, recheck: Recheck) -> Selection {
         let mut facts = Facts::new(pattern);
         Scratch::with(|scratch| {
-            let in_segment = |segment: &Segment, rows: Option<&RowSet>| matching(segment, pattern, rows, scratch, recheck);
+            let in_segment =
+                |segment: &Segment, rows: Option<&RowSet>| matching(segment, pattern, rows, scratch, recheck);
             self.select(within, in_segment, |row| row.evaluate(pattern, &mut facts))
         })
     }
@@ -151,7 +152,10 @@ impl<'a, 's> Cover<'a, 's> {
             let mut borrows = self.of(child, window, is_hopeful);
             borrows.iter_mut().for_each(|word| *word = !*word);
             for digit in &mut digits {
-                digit.iter_mut().zip(&mut *borrows).for_each(|(own, less)| (*own, *less) = (*own ^ *less, *less & !*own));
+                digit
+                    .iter_mut()
+                    .zip(&mut *borrows)
+                    .for_each(|(own, less)| (*own, *less) = (*own ^ *less, *less & !*own));
             }
             alive.iter_mut().zip(&*borrows).for_each(|(word, spent)| *word &= !spent);
             if count_bits(&*alive) == 0 {

@@ -183,7 +183,15 @@ impl<'a> Sieve<'a> {
             self.segment.need((first as usize / WINDOW == window && candidates.rows.len() <= WINDOW).then_some(()));
             let source = &self.sources[own.source];
             let reader = &mut judges[source.share.scorer].readers[source.reader];
-            look_up(self.segment, reader, &source.share.ceiling, &candidates.rows, scratch, (tfs, lengths), &mut batch.sums);
+            look_up(
+                self.segment,
+                reader,
+                &source.share.ceiling,
+                &candidates.rows,
+                scratch,
+                (tfs, lengths),
+                &mut batch.sums,
+            );
             add(&batch.sums, own.is_required, &mut candidates.sums);
             candidates.keep_at_least(if nth == 0 { least } else { (least - self.below[nth]).max(0.0) });
         }

@@ -20,7 +20,14 @@ type Proposal = (f32, u32);
 
 impl View {
     /// The best `k` of the selected rows that come after `after`, best first.
-    pub fn top(&self, ranking: &Ranking, within: &Selection, after: Option<Hit>, k: usize, recheck: Recheck) -> Vec<Hit> {
+    pub fn top(
+        &self,
+        ranking: &Ranking,
+        within: &Selection,
+        after: Option<Hit>,
+        k: usize,
+        recheck: Recheck,
+    ) -> Vec<Hit> {
         if k == 0 {
             return Vec::new();
         }
@@ -44,7 +51,8 @@ impl View {
     }
 
     fn rank_log(&self, ranking: &Ranking, plan: &Plan, within: &Selection, best: &mut Best) {
-        let mut facts = self.rows.first().map(|_| plan.scorers.iter().map(|own| Facts::new(own.pattern())).collect_vec());
+        let mut facts =
+            self.rows.first().map(|_| plan.scorers.iter().map(|own| Facts::new(own.pattern())).collect_vec());
         for row in self.rows_in(within) {
             let mut is_match = ranking.every_row;
             let mut scores = plan.scorers.iter().zip(facts.iter_mut().flatten()).map(|(scorer, facts)| {
@@ -161,7 +169,11 @@ impl<'a> Search<'a, '_> {
                 let mut rows = batch.collect_vec();
                 match &mut part.signal {
                     Some(signal) => rows.retain(|&row| self.needed(signal.most_of(row)) == 0.0),
-                    None if self.best.worst().is_some_and(|worst| worst < Hit { tid: tids.tid(rows[0]), score: 0.0 }) => {
+                    None if self
+                        .best
+                        .worst()
+                        .is_some_and(|worst| worst < Hit { tid: tids.tid(rows[0]), score: 0.0 }) =>
+                    {
                         return;
                     }
                     None => {}
@@ -185,7 +197,8 @@ impl<'a> Search<'a, '_> {
         for ((&row, scores), verdict) in rows.iter().zip(scores.chunks(scorers.len())).zip(verdicts) {
             if verdict == (true, scored) {
                 let score = self.ranking.formula.value(&mut scores.iter().copied());
-                self.best.offer(part.signal.as_mut().map_or(score, |signal| signal.apply(score, row)), || tids.tid(row));
+                self.best
+                    .offer(part.signal.as_mut().map_or(score, |signal| signal.apply(score, row)), || tids.tid(row));
             }
         }
     }

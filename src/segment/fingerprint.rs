@@ -42,7 +42,8 @@ impl Segment {
         }
         for column in 0..segment.schema().columns {
             let mut keys = segment.keys(column);
-            let hashes: Vec<_> = (0..keys.code_count()).map(|code| keys.key(code).map(|key| of_key(column, key))).collect();
+            let hashes: Vec<_> =
+                (0..keys.code_count()).map(|code| keys.key(code).map(|key| of_key(column, key))).collect();
             keys.entries().for_each(|(row, code)| add(row, hashes[code as usize].unwrap_or(0)));
         }
         let mut block = Block::new(segment.schema().fields);

@@ -60,7 +60,9 @@ impl Segment {
 
     /// The terms that a unit's single words admit in its fields, each once, in order.
     pub(crate) fn find(&self, unit: &Unit) -> Vec<Found> {
-        if let Some(found) = Some(self.found.borrow_mut()).filter(|kept| !kept.is_empty()).and_then(|mut kept| kept.remove(unit)) {
+        if let Some(found) =
+            Some(self.found.borrow_mut()).filter(|kept| !kept.is_empty()).and_then(|mut kept| kept.remove(unit))
+        {
             return found;
         }
         let spellers: Vec<Speller> = unit.spellers().collect();
@@ -138,5 +140,7 @@ pub fn distinct_terms(segments: &[Segment]) -> u64 {
     }
     let segments: Vec<_> = segments.iter().map(Segment::keeping_nothing).collect();
     let mut keys = Union::new(segments.iter().map(|segment| segment.memo.dictionary.cursor(&segment.input)));
-    std::iter::from_fn(|| Some(keys.advance()?.iter().any(|(_, cursor)| cursor.value().body.len > 0))).map(u64::from).sum()
+    std::iter::from_fn(|| Some(keys.advance()?.iter().any(|(_, cursor)| cursor.value().body.len > 0)))
+        .map(u64::from)
+        .sum()
 }

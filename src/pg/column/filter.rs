@@ -141,10 +141,14 @@ impl FilterColumn {
         }
         let tagged = |key: Vec<u8>| [&[ELEMENT], &key[..]].concat();
         match predicate {
-            Predicate::Range(Bound::Unbounded, high) => Condition::Range(Bound::Included(vec![ELEMENT]), high.map(tagged)),
+            Predicate::Range(Bound::Unbounded, high) => {
+                Condition::Range(Bound::Included(vec![ELEMENT]), high.map(tagged))
+            }
             Predicate::Range(low, high) => Condition::Range(low.map(tagged), high.map(tagged)),
             Predicate::In(keys) => Condition::In(keys.into_iter().map(tagged).collect()),
-            Predicate::Test(test) => Condition::Test(Box::new(move |key| key.strip_prefix(&[ELEMENT]).is_some_and(&test))),
+            Predicate::Test(test) => {
+                Condition::Test(Box::new(move |key| key.strip_prefix(&[ELEMENT]).is_some_and(&test)))
+            }
         }
     }
 }

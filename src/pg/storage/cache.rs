@@ -14,6 +14,7 @@ use super::Store;
 use super::meta::{Header, Kind, Part};
 use super::page::Access;
 use crate::row::Row;
+use crate::search::View;
 use crate::segment::{Memo, RowSet, Segment, Source};
 
 /// For logs and dead rows. Segments' memos have a budget of their own.
@@ -28,12 +29,6 @@ const IDLE_SEARCHES: u64 = 4096;
 thread_local! {
     static CACHE: RefCell<Cache> = RefCell::default();
     static SNAPSHOTS_HELD: Cell<usize> = const { Cell::new(0) };
-}
-
-pub struct View {
-    pub schema: crate::row::Schema,
-    pub segments: Vec<Segment>,
-    pub rows: Vec<Rc<Row>>,
 }
 
 /// An index as it was at one moment. It can be read for as long as the MVCC snapshot under which it was taken, and the
