@@ -145,10 +145,8 @@ pub(super) fn any_of(nodes: Vec<Node>) -> Node {
     at_least(1, children)
 }
 
+/// Keeps the parts beside one that can never match: they are still highlighted.
 pub(super) fn all_of(nodes: Vec<Node>) -> Node {
-    if nodes.contains(&never()) {
-        return never();
-    }
     let children = flattened(nodes, |count, children| count == children);
     at_least(children.len(), children)
 }

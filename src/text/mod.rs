@@ -42,7 +42,9 @@ impl Analyzer {
         split::Splitter::new(*self, each).run(text)
     }
 
-    /// The indexed term for a `Word::text`. Never empty. Slow enough to be worth caching.
+    /// The indexed term for a `Word::text`. Never empty, and if the word is ASCII, with the same first byte.
+    ///
+    /// Slow enough to be worth caching.
     pub fn term<'a>(&self, word: &'a str) -> Cow<'a, str> {
         stem::stem(*self, word)
     }

@@ -120,6 +120,16 @@ fn a_very_long_word_is_its_own_term() {
     assert_eq!(analyzer(English).terms(&word), [word]);
 }
 
+/// Highlighting relies on this.
+#[test]
+fn a_short_ascii_word_keeps_its_first_letter() {
+    let letters = || ('a'..='z').map(String::from).chain([String::new()]);
+    for (language, first, second, third) in itertools::iproduct!(Language::ALL, 'a'..='z', letters(), letters()) {
+        let word = format!("{first}{second}{third}");
+        assert!(analyzer(*language).term(&word).starts_with(first), "{word} in {language:?}");
+    }
+}
+
 #[test]
 fn typos_depend_on_length() {
     assert_eq!(["ab", "abc", "ärgér", "abcdef", "abcdef1", "c++", "数据"].map(typos_allowed), [0, 1, 1, 2, 0, 0, 0]);
