@@ -203,6 +203,11 @@ impl Analyzer {
     }
 }
 
+/// If not, `fold_umlauts` would change nothing.
+pub(super) fn may_spell_umlaut(word: &str) -> bool {
+    word.as_bytes().windows(2).any(|pair| matches!(pair, [b'a' | b'o' | b'u', b'e']))
+}
+
 fn only_char(text: &str) -> Option<char> {
     let mut chars = text.chars();
     chars.next().filter(|_| chars.next().is_none())

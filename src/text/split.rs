@@ -53,7 +53,7 @@ struct Output<F> {
 impl<F: FnMut(Word<'_>)> Output<F> {
     #[inline]
     fn emit<'a>(&'a mut self, mut text: &'a str, position: u32, span: u32, range: Range<usize>) {
-        if self.analyzer.language == Language::German {
+        if self.analyzer.language == Language::German && fold::may_spell_umlaut(text) {
             self.analyzer.fold_umlauts(text, &mut self.respelled);
             text = &self.respelled;
         }
