@@ -127,6 +127,10 @@ impl Query {
         Query { index: Some(index), ..self }.checked()
     }
 
+    pub fn without_index(self) -> Query {
+        Query { index: None, ..self }
+    }
+
     /// Attaches the statistics to score with, as JSON that this module does not read.
     pub fn with_statistics(self, statistics: String) -> Query {
         Query { statistics: Some(statistics), ..self }
