@@ -3,6 +3,7 @@
 //! Only `pg` knows of Postgres; the rest is the engine, which builds and tests without it.
 
 mod bytes;
+pub mod excerpt;
 pub mod interrupt;
 pub mod pattern;
 pub mod query;

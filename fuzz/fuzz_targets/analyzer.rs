@@ -1,7 +1,9 @@
 //! Any text, in any language, gives words that are in order, within the text, and have a term.
+//! None of them is corrected by a suggester that has read the text.
 
 #![no_main]
 
+use bm25::excerpt::Suggester;
 use bm25::text::{Analyzer, Language};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -12,7 +14,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut next, mut last) = (0, 0..0);
     let count = analyzer.split(&text, |word| {
         assert!(!word.text.is_empty() && !word.text.contains(char::is_control));
-        assert!(!analyzer.term(word.text).is_empty());
+        let initial = analyzer.term(word.text).as_bytes()[0];
+        assert!(!word.text.is_ascii() || initial == word.text.as_bytes()[0]);
         assert!(!text[word.range.clone()].is_empty());
         if word.span == 1 {
             assert!(word.position == next && word.range.start >= last.start && word.range.end >= last.end);
@@ -22,4 +25,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     });
     assert_eq!(count, next);
+
+    let mut suggester = Suggester::new(analyzer, &text).expect("the text is short");
+    suggester.read(&text[text.floor_char_boundary(text.len() / 2)..]);
+    suggester.suggestion();
+    suggester.read(&text);
+    assert_eq!(suggester.suggestion(), text);
 });

@@ -1,4 +1,4 @@
-//! Only a limit can refuse what is typed into a search box.
+//! Only a limit can refuse what is typed into a search box, and the query can highlight that same text.
 
 #![no_main]
 
@@ -7,7 +7,10 @@ use bm25::query::{Expr, Query, QueryError};
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((&setting, text)) = bytes.split_first() else { return };
     let text = String::from_utf8_lossy(text).replace('\0', " ");
-    let query = Query::new(Expr::Parse { text, match_all: setting & 1 == 1, typos: i32::from(setting >> 1) % 3 });
-    let outcome = query.and_then(|query| bm25_fuzz::check_compiled(&query));
-    assert!(matches!(outcome, Ok(()) | Err(QueryError::TooDeep | QueryError::TooLarge)), "{outcome:?}");
+    let (match_all, typos) = (setting & 1 == 1, i32::from(setting >> 1) % 3);
+    let query = Query::new(Expr::Parse { text: text.clone(), match_all, typos });
+    match query.and_then(|query| bm25_fuzz::check_compiled(&query)) {
+        Ok(pattern) => bm25_fuzz::check_marked(&pattern, &text),
+        Err(error) => assert!(matches!(error, QueryError::TooDeep | QueryError::TooLarge), "{error:?}"),
+    }
 });

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 pub use suggest::Suggester;
 
-use crate::pattern::Pattern;
+use crate::pattern::{Form, Pattern};
 use crate::row::{Document, Row, Schema};
 use crate::text::Analyzer;
 
@@ -23,8 +23,11 @@ pub struct Markup<'a> {
 }
 
 /// A document's text, and where in it a query's words are.
-#[derive(Default)]
-pub struct Marked {
+pub struct Marked<'a> {
+    analyzer: Analyzer,
+    pattern: &'a Pattern,
+    /// A bit for each byte that an ASCII word must begin with to match. Other words need no stemming.
+    initials: u128,
     text: String,
     /// The bytes of each word. Neither their starts nor their ends ever fall.
     words: Vec<Range<usize>>,
@@ -44,24 +47,35 @@ pub struct Excerpt<'a> {
     tagged: Vec<Range<usize>>,
 }
 
-impl Marked {
+impl<'a> Marked<'a> {
+    pub fn new(analyzer: Analyzer, pattern: &'a Pattern) -> Self {
+        let initial = |word: &String| 1u128.unbounded_shl(word.as_bytes()[0].into());
+        let initials = pattern.units.iter().flat_map(|unit| &unit.forms).fold(0, |all, form| match form {
+            Form::Term(word) | Form::Written { word, typos: 0, .. } => all | initial(word),
+            Form::Written { .. } => u128::MAX,
+            Form::Sequence(terms) => terms.iter().fold(all, |all, term| all | initial(term)),
+        });
+        Marked { analyzer, pattern, initials, text: String::new(), words: Vec::new(), hits: Vec::new() }
+    }
+
     /// Appends one value of a field.
-    pub fn push(&mut self, analyzer: &Analyzer, pattern: &Pattern, field: usize, text: &str) {
+    pub fn push(&mut self, field: usize, text: &str) {
         if !self.text.is_empty() && !text.is_empty() {
             self.text.push(SEPARATOR);
         }
         let (first_byte, first_word) = (self.text.len(), self.words.len());
         self.text.push_str(text);
-        self.words.reserve(text.len() / 6);
-        analyzer.split(text, |word| {
+        self.words.reserve(text.len() / 5);
+        let mut document = Document::new();
+        document.push_text(field, text);
+        let schema = Schema { fields: field + 1, columns: 0, positions: true };
+        let row = Row::analyze_only(&self.analyzer, &schema, 0, &document, |word| {
             if word.span == 1 {
                 self.words.push(first_byte + word.range.start..first_byte + word.range.end);
             }
+            !word.text.is_ascii() || self.initials >> word.text.as_bytes()[0] & 1 == 1
         });
-        let mut document = Document::new();
-        document.push_text(field, text);
-        let row = Row::analyze(analyzer, &Schema { fields: field + 1, columns: 0, positions: true }, 0, &document);
-        self.hits.extend(row.marks(pattern).iter().map(|mark| {
+        self.hits.extend(row.marks(self.pattern).iter().map(|mark| {
             let start = first_word + mark.place.position as usize;
             Hit { words: start..start + mark.place.span as usize, unit: mark.unit }
         }));

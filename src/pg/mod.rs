@@ -5,7 +5,9 @@ mod column;
 pub mod error;
 mod index;
 mod options;
+mod sql;
 mod storage;
+mod synonyms;
 
 use pgrx::prelude::*;
 

@@ -3,7 +3,7 @@
 use super::{Document, Row, Schema, Tid, term_hash};
 use crate::bytes::{put_size, put_string, put_varint};
 use crate::pattern::Place;
-use crate::text::Analyzer;
+use crate::text::{Analyzer, Word};
 use foldhash::HashMap;
 use std::cell::Cell;
 
@@ -54,10 +54,24 @@ struct Token {
 
 impl Row {
     pub fn analyze(analyzer: &Analyzer, schema: &Schema, tid: Tid, document: &Document) -> Self {
+        Self::analyze_only(analyzer, schema, tid, document, |_| true)
+    }
+
+    /// Has entries only for the words that are `wanted`, which is asked of each in order.
+    pub fn analyze_only(
+        analyzer: &Analyzer,
+        schema: &Schema,
+        tid: Tid,
+        document: &Document,
+        mut wanted: impl FnMut(&Word) -> bool,
+    ) -> Self {
         let kept = LEXICON.take().filter(|lexicon| lexicon.analyzer == *analyzer);
         let mut lexicon = kept.unwrap_or_else(|| Lexicon::new(*analyzer));
         let (mut lengths, mut tokens) = (vec![0; schema.fields], Vec::with_capacity(128));
         document.split(analyzer, &mut lengths, |field, word| {
+            if !wanted(&word) {
+                return;
+            }
             let number = lexicon.number(word.text);
             let hash = lexicon.words[number as usize].0;
             let place = Place { position: word.position, span: word.span };
