@@ -3,6 +3,8 @@
 mod evaluate;
 mod phrase;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
 pub use evaluate::Facts;
 pub use phrase::{PhraseFinder, Place, Places};

@@ -14,6 +14,8 @@ mod selection;
 mod sieve;
 mod signal;
 mod statistics;
+#[cfg(test)]
+mod tests;
 mod top;
 mod work;
 

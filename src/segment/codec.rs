@@ -248,15 +248,18 @@ impl<'a> Run<'a> {
         let (width, bucket) = (self.width(), (offset >> self.width()) as usize);
         let is_set = |place: usize| self.high.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 == 1);
         if width == 0 {
-            return is_set(bucket).then(|| {
+            let nth = is_set(bucket).then(|| {
                 let before: u32 = (0..bucket / 64).map(|word| word_at(self.high, word * 8).count_ones()).sum();
                 (before + (word_at(self.high, bucket / 64 * 8) & !(!0 << (bucket % 64))).count_ones()) as usize
             });
+            return nth.filter(|&nth| nth < self.count);
         }
         let (mut place, wanted) = (self.after_bits(bucket, !0), offset & ((1 << width) - 1));
-        while is_set(place) {
-            let nth = place.wrapping_sub(bucket);
-            let low = packed_at(self.low, width, nth.min(self.count));
+        while let nth = place.wrapping_sub(bucket)
+            && nth < self.count
+            && is_set(place)
+        {
+            let low = packed_at(self.low, width, nth);
             if low >= wanted {
                 return (low == wanted).then_some(nth);
             }
@@ -314,10 +317,11 @@ mod tests {
             rows.dedup();
             let (base, mut bytes, mut decoded) = (rows[0] / 2, Vec::new(), Buffer::default());
             put_rows(&mut bytes, &rows, base);
+            bytes.extend([0b1011_0111; 40]);
             let run = Run::read(&mut Reader(&bytes), rows.len()).unwrap();
             run.rows(base, &mut decoded).unwrap();
             prop_assert_eq!(&decoded[..], &rows[..]);
-            for row in rows.iter().flat_map(|&row| [row, row.saturating_sub(1).max(base)]) {
+            for row in rows.iter().flat_map(|&row| [row, row.saturating_sub(1).max(base), row.saturating_add(9)]) {
                 prop_assert_eq!(run.find_row(row - base), rows.binary_search(&row).ok());
             }
         }

@@ -4,8 +4,8 @@ use crate::bytes::set_bits;
 use crate::simd::vectorized;
 use std::ops::Range;
 
-/// Searches and columns take a segment's rows this many at a time.
-pub const WINDOW: usize = 1 << 15;
+/// Searches and columns take a segment's rows this many at a time. Unit tests cross windows with fewer rows.
+pub const WINDOW: usize = if cfg!(test) { 1 << 10 } else { 1 << 15 };
 pub const WINDOW_WORDS: usize = WINDOW / 64;
 
 /// A bitmap. Bits past the last row are never set.
