@@ -1,4 +1,8 @@
-"""Sets of queries, which a seed draws from a file of questions and from the corpus."""
+"""Sets of queries, which a seed draws from a file of questions and from the corpus.
+
+Odd and even seeds draw from different halves of both, so one can tune on the odd ones and report
+on the even ones.
+"""
 
 import random
 import re
@@ -34,7 +38,10 @@ class Queries:
     count: int
 
     def questions(self) -> list[Query]:
-        return self._draw("questions", lambda rng: rng.choice(self.real_questions))
+        def question(rng: random.Random) -> str:
+            return self.real_questions[self._pick(rng, len(self.real_questions))]
+
+        return self._draw("questions", question)
 
     def short(self) -> list[Query]:
         return self._draw("short", lambda rng: self._run(rng, self._words(rng), 2, 7))
@@ -96,7 +103,10 @@ class Queries:
         return Query(text, tuple(word for word in words if word not in self.stop_words))
 
     def _body(self, rng: random.Random) -> str:
-        return self.corpus.body(rng.randrange(self.rows)).lower()
+        return self.corpus.body(self._pick(rng, self.rows)).lower()
+
+    def _pick(self, rng: random.Random, count: int) -> int:
+        return rng.choice(range(self.seed % 2, count, 2) or range(count))
 
     def _words(self, rng: random.Random) -> list[str]:
         return WORD.findall(self._body(rng))

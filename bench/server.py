@@ -52,8 +52,7 @@ class Server:
     def running(self) -> Iterator[None]:
         if not self.cluster.data.exists():
             self.cluster.create()
-        preloaded = self.engine.extension if self.engine.needs_preloading else ""
-        self.cluster.configure({**self.settings, "shared_preload_libraries": preloaded}).start()
+        self._configure({}).start()
         try:
             yield
         finally:
@@ -61,11 +60,11 @@ class Server:
 
     @contextmanager
     def restarted_with(self, settings: Settings) -> Iterator[None]:
-        self.cluster.configure(settings).restart()
+        self._configure(settings).restart()
         try:
             yield
         finally:
-            self.cluster.configure(self.settings).restart()
+            self._configure({}).restart()
 
     def table(self, layout: Layout) -> Connection:
         """A connection to the layout's database, which is loaded if need be."""
@@ -74,6 +73,8 @@ class Server:
         connection = self.cluster.connect(layout.value)
         if self.engine.extension:
             connection.execute(f"CREATE EXTENSION IF NOT EXISTS {self.engine.extension}")
+        if self.engine.needs_btree(layout):
+            connection.execute("CREATE INDEX IF NOT EXISTS by_tenant ON docs (tenant)")
         return connection
 
     def prepare(self, layout: Layout) -> None:
@@ -110,6 +111,17 @@ class Server:
         connection.execute("VACUUM (FREEZE, ANALYZE) docs")
         connection.execute("CHECKPOINT")
 
+    def _configure(self, changes: Settings) -> Cluster:
+        """Starts from an empty file, so that nothing is left of an earlier run's settings."""
+        (self.cluster.data / "postgresql.conf").write_text("")
+        preloaded = self.engine.extension if self.engine.needs_preloading else ""
+        own = {
+            "listen_addresses": "",
+            "unix_socket_directories": self.cluster.directory,
+            "shared_preload_libraries": preloaded,
+        }
+        return self.cluster.configure({**self.settings, **changes, **own})
+
     def _load(self, layout: Layout) -> None:
         rows = layout.rows(len(self.corpus))
         # Under another name until it is whole, so that an interrupted load is not kept.
@@ -127,8 +139,6 @@ class Server:
                 batch = range(start, min(start + 100_000, rows))
                 copy_rows(connection, b"".join(self.corpus.rows(batch)))
             connection.execute("ALTER TABLE docs ADD PRIMARY KEY (id)")
-            if self.engine.needs_btree(layout):
-                connection.execute("CREATE INDEX ON docs (tenant)")
             self.settle(connection)
         self._administer(f"ALTER DATABASE loading RENAME TO {layout.value}")
 

@@ -8,7 +8,7 @@ from .engines import SMALL_LAYOUTS
 from .server import index_megabytes, value
 from .trial import Trial
 from .usage import sampled_usage
-from .workloads import CORE, WORKLOADS, Layout, Workload
+from .workloads import CORE, FURTHER, WORKLOADS, Layout, Workload
 from .writes import updates, writes
 
 DEFAULT_BUFFERS = {"shared_buffers": "128MB"}
@@ -35,7 +35,7 @@ def search(trial: Trial) -> None:
 
 def small(trial: Trial) -> None:
     for layout in SMALL_LAYOUTS:
-        trial.search_all(layout.value, _core_on(layout))
+        trial.search_all(layout.value, _moved_to(layout, [*CORE, *FURTHER]))
 
 
 def buffers(trial: Trial) -> None:
@@ -50,13 +50,14 @@ def tenfold_build(trial: Trial) -> None:
 
 def tenfold(trial: Trial) -> None:
     if Layout.TENFOLD in trial.engine.builds:
-        trial.search_all("tenfold", _core_on(Layout.TENFOLD))
+        trial.search_all("tenfold", _moved_to(Layout.TENFOLD, CORE))
         with trial.server.restarted_with(DEFAULT_BUFFERS):
-            trial.search_all("tenfold-buffers", _core_on(Layout.TENFOLD))
+            trial.search_all("tenfold-buffers", _moved_to(Layout.TENFOLD, CORE))
 
 
-def _core_on(layout: Layout) -> list[Workload]:
-    return [replace(workload, layout=layout) for workload in CORE]
+def _moved_to(layout: Layout, workloads: list[Workload]) -> list[Workload]:
+    """Those that need no layout of their own."""
+    return [replace(each, layout=layout) for each in workloads if each.layout is Layout.MAIN]
 
 
 def _time_build(trial: Trial, layout: Layout, group: str) -> None:
