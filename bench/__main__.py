@@ -1,34 +1,13 @@
 """Times whole SQL statements on bm25 and on the peers installed where $PG_CONFIG points."""
 
 import argparse
-from collections.abc import Callable, Collection
 from pathlib import Path
 
+from .arguments import existing_file, names_from, positive
 from .engines import ENGINES
 from .run import run
 from .suites import DEFAULT_SUITES, SUITES
 from .workloads import WORKLOADS
-
-
-def names_from(known: Collection[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        if unknown := [name for name in text.split(",") if name not in known]:
-            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {', '.join(known)}")
-        return text.split(",")
-
-    return parse
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
-
-
-def existing_file(text: str) -> Path:
-    if not Path(text).is_file():
-        raise argparse.ArgumentTypeError(f"there is no file {text!r}")
-    return Path(text)
 
 
 def parse_options() -> argparse.Namespace:
@@ -46,11 +25,11 @@ def parse_options() -> argparse.Namespace:
         ("--workloads", workloads, workloads),
     ):
         add(flag, type=names_from(known), default=default, help=f"any of {', '.join(known)}")
-    add("--seed", type=int, default=1, help="picks the queries")
+    add("--seed", type=int, default=1, help="picks the queries: odd to tune, even to report")
     add("--count", type=positive, default=200, help="queries in a workload")
     add("--passes", type=positive, default=3, help="times that each query is run")
-    add("--seconds", type=float, default=1.5, help="time after which a pass leaves out the rest")
-    add("--checks", type=int, default=2, help="answers checked in each workload")
+    add("--seconds", type=float, default=2, help="time after which a pass leaves out the rest")
+    add("--checks", type=int, default=5, help="answers checked in each workload")
     add("--rows", type=positive, help="use only the first passages")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
     add("--rebuild", action="store_true", help="drop the bm25 extension and its indexes first")

@@ -38,6 +38,8 @@ class Reply:
 class Budget:
     passes: int
     seconds_a_pass: float
+    # Passes are added until this much time has gone by.
+    least_seconds: float = 0
 
 
 def timed(call: Callable[..., pq.abc.PGresult], *arguments: object) -> Reply:
@@ -58,8 +60,11 @@ def prepare(connection: Connection, statement: str) -> Callable[[Sequence[bytes]
 def run_passes(run: Callable[[int], float], count: int, budget: Budget) -> list[list[float]]:
     """The times of queries 0, 1, ... in each pass. The first pass decides how many there are."""
     first: list[float] = []
-    deadline = time.monotonic() + budget.seconds_a_pass
-    while len(first) < count and (not first or time.monotonic() < deadline):
+    start = time.monotonic()
+    while len(first) < count and (not first or time.monotonic() - start < budget.seconds_a_pass):
         first.append(run(len(first)))
-    further = budget.passes - 1 if len(first) >= SLOW_SHARE * count else 0
-    return [first, *([run(number) for number in range(len(first))] for _ in range(further))]
+    wanted = budget.passes if len(first) >= SLOW_SHARE * count else 1
+    passes = [first]
+    while len(passes) < wanted or time.monotonic() - start < budget.least_seconds:
+        passes.append([run(number) for number in range(len(first))])
+    return passes

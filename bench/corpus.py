@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+TABLE = "CREATE TABLE docs (id int, title text, body text, tenant int, stars int)"
 COLUMNS = "id, title, body, tenant, stars"
 
 # Tenants come in three sizes, so that `tenant = n` can keep 0.1%, 1% or 10% of the rows.

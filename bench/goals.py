@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from .comparison import Comparison, ratio
 from .engines import SMALL_LAYOUTS, PgSearch, PgTextsearch
-from .workloads import CORE
+from .suites import OTHER_SIZES
+from .workloads import CORE, WORKLOADS
 from .writes import UPDATE_ROUNDS
 
 
@@ -78,6 +79,7 @@ def _writing(c: Comparison) -> Iterator[Goal]:
 
     quickest = min(c.peer_figures("build/seconds"), default=None)
     yield Goal("Lead in building", ratio(quickest, c.figure("build/seconds")), at_least=2)
+    yield Goal("Cores kept busy by a build", c.figure("build/cores"), at_least=1.5)
     yield Goal("Lead in COPY", against_best_rate("writes/copied-a-second"), at_least=2)
     yield Goal("Lead in one-row INSERTs", against_best_rate("writes/inserts-a-second"), at_least=1)
     yield Goal("Slowest INSERT, ms", c.figure("writes/slowest-insert-ms"), at_most=100)
@@ -102,14 +104,10 @@ def _writing(c: Comparison) -> Iterator[Goal]:
 
 
 def _at_other_sizes(c: Comparison) -> Iterator[Goal]:
-    for group, where in {
-        SMALL_LAYOUTS[0].value: "on 1,000 rows",
-        SMALL_LAYOUTS[1].value: "on 10,000 rows",
-        "buffers": "with 128 MB of shared buffers",
-        "tenfold": "at ten times the size",
-        "tenfold-buffers": "at ten times the size, with 128 MB",
-    }.items():
-        yield Goal(f"Least lead {where}", c.least_lead(_core(group)), at_least=1)
+    for group, title in OTHER_SIZES.items():
+        lead = c.least_lead(f"{group}/{workload.name}" for workload in WORKLOADS)
+        is_small = group in {layout.value for layout in SMALL_LAYOUTS}
+        yield Goal(f"Least lead: {title}", lead, at_least=1 if is_small else 2)
     for name, title in (("seconds", "Build time"), ("megabytes", "Size")):
         growth = ratio(c.figure(f"tenfold-build/{name}"), c.figure(f"build/{name}"))
         yield Goal(f"{title} at ten times the size ÷ at one", growth, at_most=12)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from .comparison import Comparison
-from .engines import ENGINES, OURS, SMALL_LAYOUTS
+from .comparison import PEERS, Comparison
+from .engines import ENGINES, OURS
 from .goals import goals
 from .plot import plot
 from .results import Results
+from .suites import OTHER_SIZES
 from .workloads import CORE, FURTHER, OURS_ONLY, WORKLOADS, Workload
 
 FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)")
@@ -18,6 +19,8 @@ LEGEND = """Mean milliseconds; the lead is the fastest peer's time divided by bm
 ‡ The planner did not choose the engine's fast path.
 § The rows returned or counted differ from bm25's by over 10%.
 An empty cell is a search that the engine lacks, or that was not run."""
+OTHER_SIZES_LEGEND = """bm25's mean milliseconds, and its lead over the fastest peer that was run.
+The tenfold table is synthetic."""
 
 WRITE_FIGURES = {
     "build/seconds": "build, seconds",
@@ -31,16 +34,15 @@ WRITE_FIGURES = {
     "writes/slowest-insert-ms": "slowest INSERT, ms",
 }
 TENFOLD_FIGURES = {
-    "tenfold-build/seconds": "build, seconds",
-    "tenfold-build/memory-megabytes": "build, peak memory in MB",
-    "tenfold-build/megabytes": "size, MB",
-    "tenfold/connection-megabytes": "a connection's memory, MB",
+    "tenfold-build/seconds": "tenfold build, seconds",
+    "tenfold-build/memory-megabytes": "tenfold build, peak memory in MB",
+    "tenfold-build/megabytes": "tenfold size, MB",
+    "tenfold/connection-megabytes": "tenfold, a connection's memory, MB",
 }
 WRITE_SEARCHES = {
     "writes/fresh": "short, fresh index",
     "writes/beside-writer": "short, beside 1,000 commits a second",
     "writes/after-inserts": "short, after the INSERTs, with no VACUUM",
-    "updates/after-updates": "short, after ten updates of every row",
 }
 
 
@@ -52,32 +54,31 @@ def report(results_path: Path, page: Path | None) -> None:
         if any(part.startswith("|") for part in parts)
         for block in (f"## {heading}", *filter(None, parts))
     ]
-    text = "\n\n".join(blocks) + "\n"
-    if page and not FIGURES.search(page.read_text()):
-        raise SystemExit(f"{page} lacks the lines <!-- figures --> and <!-- end of figures -->")
+    write_figures("\n\n".join(blocks) + "\n", page)
     if any(comparison.ours(key) for key in _keyed("search", CORE)):
         plot(comparison.results, (page or results_path).with_name(PLOT))
-    if page:
+
+
+def write_figures(text: str, page: Path | None) -> None:
+    """Replaces the page's figures, or prints them if there is no page."""
+    if not page:
+        print(text, end="")
+    elif FIGURES.search(page.read_text()):
         page.write_text(FIGURES.sub(lambda _: f"\n{text}\n", page.read_text()))
     else:
-        print(text, end="")
+        raise SystemExit(f"{page} lacks the lines <!-- figures --> and <!-- end of figures -->")
 
 
 def _sections(c: Comparison) -> Iterator[tuple[str, ...]]:
-    def core(group: str) -> str:
-        return _timings(c, _keyed(group, CORE))
-
-    yield "Main workloads", f"![The table below, as a plot]({PLOT})", core("search"), LEGEND
+    main = _timings(c, _keyed("search", CORE))
+    yield "Main workloads", f"![The table below, as a plot]({PLOT})", main, LEGEND
     yield "Other searches", _timings(c, _keyed("search", FURTHER))
     yield "Building and writing", _figures(c, WRITE_FIGURES), _timings(c, WRITE_SEARCHES)
+    yield "Other sizes", OTHER_SIZES_LEGEND, _other_sizes(c), _figures(c, TENFOLD_FIGURES)
+    yield "Searches that a peer wins", "Mean milliseconds.", _losses(c)
     yield "Goals", _goals(c)
     yield "Medians and tails", "Milliseconds.", _percentiles(c)
     yield "Keystrokes", "Milliseconds, by the length of the unfinished word.", _keystrokes(c)
-    yield "1,000 rows", core(SMALL_LAYOUTS[0].value)
-    yield "10,000 rows", core(SMALL_LAYOUTS[1].value)
-    yield "128 MB of shared buffers", core("buffers")
-    yield "Ten times the size (synthetic)", _figures(c, TENFOLD_FIGURES), core("tenfold")
-    yield "Ten times the size (synthetic), 128 MB of shared buffers", core("tenfold-buffers")
     yield "Conditions", _conditions(c)
 
 
@@ -97,18 +98,39 @@ def _timings(c: Comparison, titles: dict[str, str]) -> str:
             "‡": not timing.on_fast_path,
             "§": not c.rows_agree(engine, key),
         }
-        return _number(timing.mean()) + "".join(mark for mark, holds in marks.items() if holds)
+        return number(timing.mean()) + "".join(mark for mark, holds in marks.items() if holds)
 
     def lead(key: str) -> str:
         return f"**{lead:.1f}×**" if (lead := c.lead(key)) else ""
 
     rows = ([title, *(cell(e, key) for e in ENGINES), lead(key)] for key, title in titles.items())
-    return _table(["Workload", *ENGINES, "Lead"], rows)
+    return table(["Workload", *ENGINES, "Lead"], rows)
 
 
 def _figures(c: Comparison, titles: dict[str, str]) -> str:
-    rows = ([title, *(_number(c.figure(key, e)) for e in ENGINES)] for key, title in titles.items())
-    return _table(["", *ENGINES], rows)
+    rows = ([title, *(number(c.figure(key, e)) for e in ENGINES)] for key, title in titles.items())
+    return table(["", *ENGINES], rows)
+
+
+def _other_sizes(c: Comparison) -> str:
+    def cell(key: str) -> str:
+        lead = c.lead(key)
+        return number(c.mean(key)) + (f" (**{lead:.1f}×**)" if lead else "")
+
+    def peers(group: str) -> str:
+        keys = _keyed(group, WORKLOADS)
+        return ", ".join(peer for peer in PEERS if any(c.lead_over(peer, key) for key in keys))
+
+    rows = [[w.title, *(cell(f"{group}/{w.name}") for group in OTHER_SIZES)] for w in WORKLOADS]
+    return table(["Workload", *OTHER_SIZES.values()], [*rows, ["peers", *map(peers, OTHER_SIZES)]])
+
+
+def _losses(c: Comparison) -> str:
+    titles = _keyed("search", WORKLOADS) | WRITE_SEARCHES
+    for group, size in OTHER_SIZES.items():
+        titles |= {key: f"{title} ({size})" for key, title in _keyed(group, WORKLOADS).items()}
+    lost = {key: title for key, title in titles.items() if (lead := c.lead(key)) and lead < 1}
+    return _timings(c, lost)
 
 
 def _goals(c: Comparison) -> str:
@@ -116,12 +138,12 @@ def _goals(c: Comparison) -> str:
         [
             goal.title,
             f"at least {goal.at_least}" if goal.at_least else f"at most {goal.at_most}",
-            _number(goal.measured),
+            number(goal.measured),
             "not measured" if goal.measured is None else "met" if goal.is_met else "**missed**",
         ]
         for goal in goals(c)
     )
-    return _table(["Measure", "Goal", "Measured", ""], rows)
+    return table(["Measure", "Goal", "Measured", ""], rows)
 
 
 def _percentiles(c: Comparison) -> str:
@@ -137,7 +159,7 @@ def _percentiles(c: Comparison) -> str:
         return [title + mark, *map(_number, times), peer or "", *map(_number, tails)]
 
     header = ["Workload", "Mean", "First pass", "Median", "p99", "Fastest peer", "Median", "p99"]
-    return _table(header, (row(*item) for item in _keyed("search", WORKLOADS).items()))
+    return table(header, (row(*item) for item in _keyed("search", WORKLOADS).items()))
 
 
 def _keystrokes(c: Comparison) -> str:
@@ -145,10 +167,10 @@ def _keystrokes(c: Comparison) -> str:
     if not timing:
         return ""
     rows = (
-        [label, _number(timing.percentile(50, label)), _number(timing.percentile(99, label))]
+        [label, number(timing.percentile(50, label)), number(timing.percentile(99, label))]
         for label in sorted(set(timing.labels[: timing.timed_queries]))
     )
-    return _table(["Keystroke", "Median", "p99"], rows)
+    return table(["Keystroke", "Median", "p99"], rows)
 
 
 def _conditions(c: Comparison) -> str:
@@ -160,10 +182,10 @@ def _conditions(c: Comparison) -> str:
     ours = c.results.timings.get(OURS.name, {}).values()
     checked, faults = sum(t.answers_checked for t in ours), sum(bool(t.fault) for t in ours)
     facts["bm25's answers"] = {f"{checked} checked; workloads with a fault: {faults}": None}
-    return _table(["", ""], ([name, "; ".join(values)] for name, values in facts.items()))
+    return table(["", ""], ([name, "; ".join(values)] for name, values in facts.items()))
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     """About three significant digits."""
     if value is None:
         return ""
@@ -171,7 +193,7 @@ def _number(value: float | None) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Without the rows and columns that are empty; empty if all are."""
     filled = [row for row in rows if any(row[1:])]
     columns = [n for n in range(len(header)) if any(row[n] for row in filled)]

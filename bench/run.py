@@ -4,7 +4,7 @@ import platform
 import re
 import time
 from argparse import Namespace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
@@ -38,14 +38,14 @@ def run(options: Namespace) -> list[str]:
         print(f"not installed, so left out: {', '.join(sorted(missing))}")
 
     conditions = {
-        "machine": _machine(),
+        "machine": machine(),
         "PostgreSQL": postgres,
         "settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
         "passages": f"{len(corpus):,}",
         "queries": f"{options.count} a workload, seed {options.seed}, {options.queries.name}",
     }
     results = _comparable_results(options.results, conditions)
-    started = datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC")
+    started = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
     results.runs[started] = conditions | installed
 
     faults = [f"{OURS.name} is not installed"] if OURS.name in missing else []
@@ -80,7 +80,7 @@ def _version(engine: Engine, share: Path, postgres: str) -> str | None:
     return found[1] if found else None
 
 
-def _machine() -> str:
+def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     gigabytes = psutil.virtual_memory().total / 2**30
     processor = model[1] if model else platform.machine()

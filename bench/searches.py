@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from psycopg import pq
 
@@ -38,6 +38,9 @@ class Searches:
 
     def time(self, timing: Timing, budget: Budget) -> None:
         sizes: dict[int, int] = {}
+        if timing.contended:
+            # Three passes of a quick engine would be over before the other work had any effect.
+            budget = replace(budget, least_seconds=budget.seconds_a_pass)
 
         def run(send: Sender, first: int = 0) -> list[list[float]]:
             def run_query(number: int) -> float:
@@ -51,7 +54,6 @@ class Searches:
 
         with self._sender(self.connection) as send, ExitStack() as stack:
             if self.workload.client is Client.TWO_AT_ONCE:
-                timing.contended = True
                 other = stack.enter_context(self._sender(stack.enter_context(self.connect())))
                 pool = stack.enter_context(ThreadPoolExecutor())
                 stack.callback(pool.submit(run, other, len(self._texts) // 2).result)

@@ -9,7 +9,7 @@ import psycopg
 
 from scripts.cluster import Cluster, Settings
 
-from .corpus import COLUMNS, Corpus
+from .corpus import COLUMNS, TABLE, Corpus
 from .engines import Engine
 from .workloads import Layout
 
@@ -127,14 +127,13 @@ class Server:
         # Under another name until it is whole, so that an interrupted load is not kept.
         with self._new_database("loading") as connection:
             connection.execute("CREATE EXTENSION pg_prewarm")
-            table = "CREATE TABLE docs (id int, title text, body text, tenant int, stars int)"
             if layout is Layout.PARTITIONS:
-                connection.execute(f"{table} PARTITION BY HASH (id)")
+                connection.execute(f"{TABLE} PARTITION BY HASH (id)")
                 for n in range(PARTITIONS):
                     bounds = f"FOR VALUES WITH (MODULUS {PARTITIONS}, REMAINDER {n})"
                     connection.execute(f"CREATE TABLE docs_{n} PARTITION OF docs {bounds}")
             else:
-                connection.execute(table)
+                connection.execute(TABLE)
             for start in range(0, rows, 100_000):
                 batch = range(start, min(start + 100_000, rows))
                 copy_rows(connection, b"".join(self.corpus.rows(batch)))

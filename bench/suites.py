@@ -13,6 +13,15 @@ from .writes import updates, writes
 
 DEFAULT_BUFFERS = {"shared_buffers": "128MB"}
 
+# The groups that repeat the searches of `search` on another table or with less memory.
+OTHER_SIZES = {
+    Layout.THOUSAND.value: "1,000 rows",
+    Layout.TEN_THOUSAND.value: "10,000 rows",
+    "buffers": "128 MB of buffers",
+    "tenfold": "tenfold",
+    "tenfold-buffers": "tenfold, 128 MB of buffers",
+}
+
 
 def load(trial: Trial) -> None:
     """Measures nothing: gets the tables and indexes ready, the tenfold ones apart."""

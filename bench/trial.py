@@ -13,7 +13,7 @@ from .results import Figure, Results, Timing
 from .searches import Searches
 from .server import Connection, Server
 from .usage import private_megabytes
-from .workloads import Layout, Workload
+from .workloads import Client, Workload
 
 STATEMENT_TIMEOUT = "60s"
 
@@ -72,7 +72,8 @@ class Trial:
         searches = [s for query in queries if (s := self.engine.search(workload, query))]
         if not searches:
             return
-        timing = Timing(self.run, len(queries), contended=beside_writer)
+        contended = beside_writer or workload.client is Client.TWO_AT_ONCE
+        timing = Timing(self.run, len(queries), contended=contended)
         timing.labels = [query.label for query in queries if query.label]
         self.results.timings.setdefault(self.engine.name, {})[key] = timing
         database = connection.info.dbname
@@ -89,8 +90,7 @@ class Trial:
                 on(other).check_plan(timing)
                 # A writer would change the statistics between an answer and its check.
                 if self.engine is OURS and not beside_writer:
-                    is_huge = workload.layout is Layout.TENFOLD
-                    on(other).check_answers(timing, min(self.checks, 1) if is_huge else self.checks)
+                    on(other).check_answers(timing, self.checks)
         except psycopg.Error as error:
             timing.fault = str(error)
         print(f"{self.engine.name:14}{key:34}{_summary(timing)}", flush=True)
