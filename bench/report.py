@@ -156,7 +156,7 @@ def _percentiles(c: Comparison) -> str:
         theirs = c.results.timing(peer, key) if peer else None
         tails = [theirs.percentile(50), theirs.percentile(99)] if theirs else [None, None]
         mark = "" if ours.on_fast_path or key not in _keyed("search", OURS_ONLY) else "‡"
-        return [title + mark, *map(_number, times), peer or "", *map(_number, tails)]
+        return [title + mark, *map(number, times), peer or "", *map(number, tails)]
 
     header = ["Workload", "Mean", "First pass", "Median", "p99", "Fastest peer", "Median", "p99"]
     return table(header, (row(*item) for item in _keyed("search", WORKLOADS).items()))
