@@ -13,10 +13,11 @@ use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{Oid, SubTransactionId, SubXactEvent, XactEvent};
 use pgrx::prelude::*;
 
+use super::merger;
 use crate::pg::column::Layout;
 use crate::pg::error::Error;
 use crate::pg::index::Index;
-use crate::pg::storage::{Settings, Store, memory_budget};
+use crate::pg::storage::{Appended, Settings, Store, memory_budget};
 use crate::row::{Document, Row, Tid};
 use crate::segment::Builder;
 
@@ -94,10 +95,14 @@ impl Batch {
         }
         let row = Row::analyze(&analyzer, &schema, tid, &self.document);
         self.logged_bytes += row.as_bytes().len();
-        if !self.store.append(&row) {
-            let mut builder = Builder::new(analyzer, schema);
-            builder.add_row(&row);
-            self.store.insert_segment(builder);
+        match self.store.append(&row) {
+            Appended::InOpenLog => {}
+            Appended::InNewLog => merger::after_insert(index, 0),
+            Appended::TooLong => {
+                let mut builder = Builder::new(analyzer, schema);
+                builder.add_row(&row);
+                merger::after_insert(index, self.store.insert_segment(builder));
+            }
         }
         check_for_serializable_readers(index);
     }
@@ -130,9 +135,10 @@ impl Batch {
             let index = Index::from_raw(relation);
             if index.store().identify().0 == self.incarnation {
                 self.ensure_whole();
-                index.store().insert_segment(self.held.take().expect("the batch is whole"));
+                let written = index.store().insert_segment(self.held.take().expect("the batch is whole"));
                 self.set_held_bytes(0);
                 check_for_serializable_readers(&index);
+                merger::after_insert(&index, written);
             }
             pg_sys::relation_close(relation, pg_sys::RowExclusiveLock as _);
         }

@@ -2,7 +2,9 @@
 
 mod batch;
 mod build;
+mod check;
 mod insert;
+mod merger;
 mod parallel;
 mod runs;
 mod table;
@@ -10,8 +12,14 @@ mod vacuum;
 
 use pgrx::prelude::*;
 
-pub use self::batch::{flush_batches_of, init};
+pub use self::batch::flush_batches_of;
+pub use self::check::check;
 use super::options::amoptions;
+
+pub fn init() {
+    batch::init();
+    merger::init();
+}
 
 #[pg_extern]
 fn bm25_handler(_fcinfo: pg_sys::FunctionCallInfo) -> PgBox<pg_sys::IndexAmRoutine> {

@@ -1,4 +1,5 @@
 //! The functions, operators and types that SQL sees. Their declarations are in `sql/`.
 
+mod maintenance;
 pub mod query;
 mod tokens;

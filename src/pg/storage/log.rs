@@ -12,6 +12,14 @@ const LOG_PAGES: u32 = 6;
 /// A record touches at most three pages, which with the metapage is all that one WAL record can change.
 const LONGEST_RECORD: usize = 2 * PAYLOAD_SIZE;
 
+#[must_use]
+pub enum Appended {
+    TooLong,
+    InOpenLog,
+    /// The full one that it replaced awaits a flush.
+    InNewLog,
+}
+
 impl Meta {
     /// Closes the open log to inserts. It is searched as before until it is flushed.
     pub fn seal_log(&mut self) {
@@ -29,12 +37,10 @@ fn has_room(log: Option<&Part>, record: &[u8]) -> bool {
 }
 
 impl Store {
-    /// Adds a row to the log, and flushes the log if that fills it. Returns false if the row is too long for it.
-    #[must_use]
-    pub fn append(self, row: &Row) -> bool {
+    pub fn append(self, row: &Row) -> Appended {
         let row = row.as_bytes();
         if size_of::<u16>() + row.len() > LONGEST_RECORD {
-            return false;
+            return Appended::TooLong;
         }
         let record = [&(row.len() as u16).to_le_bytes(), row].concat();
         let mut has_sealed = false;
@@ -54,12 +60,11 @@ impl Store {
                 }
             });
         }
-        if has_sealed {
-            fault::point("sealed");
-            self.flush_sealed_logs();
-            self.merge_after_insert(0);
+        if !has_sealed {
+            return Appended::InOpenLog;
         }
-        true
+        fault::point("sealed");
+        Appended::InNewLog
     }
 
     fn append_record(self, mut meta: MetaPage, record: &[u8]) {

@@ -9,7 +9,7 @@ use super::stream::Written;
 use super::{Store, fault};
 use crate::segment::{self, Builder, Segment};
 
-/// Sealed logs pile up only while flushes keep failing. One insert takes on this many.
+/// One flush takes on this many logs. An insert leaves fewer to the merger.
 const MOST_LOGS: usize = 8;
 
 impl Store {
@@ -22,18 +22,35 @@ impl Store {
         fault::point("linked");
     }
 
-    /// Adds an inserter's rows as a segment of their own.
-    pub fn insert_segment(self, builder: Builder) {
+    /// Adds an inserter's rows as a segment of their own, and returns its size.
+    pub fn insert_segment(self, builder: Builder) -> u64 {
         let (written, rows) = self.write(builder.memory() as u64 / 8, |sink| builder.finish(sink));
         let bytes = written.bytes();
         self.add_segment(written, rows);
-        self.merge_after_insert(bytes);
+        bytes
     }
 
-    pub(super) fn flush_sealed_logs(self) {
-        let meta = self.meta();
-        let sealed = meta.catalog.parts.iter().filter(|part| part.kind == Kind::Log);
-        self.flush(self.claim_parts(sealed.map(Part::id).take(MOST_LOGS), IfBusy::Skip));
+    /// An insert's share of the housekeeping, after it has filled a log or else written so many bytes in bulk.
+    pub fn keep_up(self, written: u64, has_merger: bool) {
+        self.flush_sealed_logs(if has_merger { MOST_LOGS } else { 1 });
+        self.merge_once(IfBusy::Skip, |segments| segments.for_insert(written, has_merger));
+    }
+
+    /// One step of the merger's work. Returns whether there was any.
+    pub fn catch_up(self, is_leaving: bool) -> bool {
+        self.flush_sealed_logs(1) | self.merge_once(IfBusy::Skip, |segments| segments.for_merger(is_leaving))
+    }
+
+    /// Returns whether it did, which it does not if there are fewer than `least`.
+    fn flush_sealed_logs(self, least: usize) -> bool {
+        let sealed: Vec<u64> =
+            self.meta().catalog.parts.iter().filter(|part| part.kind == Kind::Log).map(Part::id).collect();
+        let wanted = if sealed.len() < least { 0 } else { MOST_LOGS };
+        // The newest, since a slow flush may have the oldest.
+        let logs = self.claim_parts(sealed.into_iter().rev().take(wanted), IfBusy::Skip);
+        let is_any = !logs.is_empty();
+        self.flush(logs);
+        is_any
     }
 
     pub(super) fn flush(self, logs: Vec<Claimed>) {
@@ -50,7 +67,9 @@ impl Store {
     fn merge(self, inputs: Vec<Claimed>) {
         self.replace(&inputs, |sink| {
             let segments: Vec<Segment> = inputs.iter().map(|input| self.open_segment(&input.part)).collect();
-            segment::merge(&segments, sink)
+            let rows = segment::merge(&segments, sink);
+            fault::point("merged");
+            rows
         });
     }
 
@@ -98,10 +117,6 @@ impl Store {
             }
         }
         false
-    }
-
-    pub(super) fn merge_after_insert(self, written: u64) {
-        self.merge_once(IfBusy::Skip, |segments| segments.for_insert(written));
     }
 
     /// Flushes the log, then makes the merges that `choose` asks for.

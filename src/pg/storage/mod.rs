@@ -20,6 +20,8 @@ use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Oid};
 
 pub use self::cache::Snapshot;
+pub use self::claim::{Claim, Holder};
+pub use self::log::Appended;
 pub use self::meta::{FORMAT_VERSION, Settings};
 pub use self::policy::{can_merge, memory_budget};
 pub use self::space::Usage;

@@ -12,6 +12,9 @@ use crate::segment::merge_memory;
 /// What an insert may merge: a few tens of milliseconds of work.
 const INSERT_BYTES: u64 = 2 << 20;
 
+/// What the merger may, and so how long it can hold up DDL: about a second.
+const MERGER_BYTES: u64 = 32 << 20;
+
 /// With more segments than this, inserts make merges that gain less.
 const CROWDED: usize = 10;
 
@@ -67,14 +70,23 @@ impl<'a> Segments<'a> {
     }
 
     /// For an insert that has just written `written` bytes in bulk, or none.
-    pub fn for_insert(&self, written: u64) -> Option<Vec<u64>> {
+    pub fn for_insert(&self, written: u64, has_merger: bool) -> Option<Vec<u64>> {
         let count = self.parts.len();
+        if has_merger && count <= (CROWDED + OVERCROWDED) / 2 {
+            return None;
+        }
         let doublings = count.saturating_sub(OVERCROWDED).div_ceil(4).min(24);
-        let in_crowd = || {
-            let limit = INSERT_BYTES.max(6 * written).saturating_mul(1 << doublings);
-            self.choose(limit, 4.0).or_else(|| self.choose(INSERT_BYTES, 1.7))
-        };
-        self.choose(INSERT_BYTES, 4.0).or_else(|| (count > CROWDED).then(in_crowd)?)
+        self.routine(INSERT_BYTES, INSERT_BYTES.max(6 * written).saturating_mul(1 << doublings))
+    }
+
+    pub fn for_merger(&self, is_leaving: bool) -> Option<Vec<u64>> {
+        if is_leaving { self.choose(MERGER_BYTES, 1.7) } else { self.routine(MERGER_BYTES, MERGER_BYTES) }
+    }
+
+    /// Among many segments, it makes larger merges or ones that gain less.
+    fn routine(&self, limit: u64, crowded_limit: u64) -> Option<Vec<u64>> {
+        let in_crowd = || self.choose(crowded_limit, 4.0).or_else(|| self.choose(limit, 1.7));
+        self.choose(limit, 4.0).or_else(|| (self.parts.len() > CROWDED).then(in_crowd)?)
     }
 
     pub fn for_vacuum(&self) -> Option<Vec<u64>> {

@@ -4,7 +4,7 @@
 
 use pgrx::pg_sys::{self, BlockNumber};
 
-use super::claim::Claim;
+use super::claim::IfBusy;
 use super::meta::{Extent, Kind, Meta, Object, Retired};
 use super::page::PAGE_SIZE;
 use super::{Store, fault, horizon};
@@ -74,7 +74,7 @@ impl Meta {
     /// Frees what was reserved by writers that have failed. No search has ever seen it.
     pub fn reclaim_abandoned(&mut self, store: Store) {
         if !fault::is_on("keep_reservations") {
-            self.catalog.reserved.retain(|object| Claim::attempt(store, object.id).is_none());
+            self.catalog.reserved.retain(|object| store.claim(object.id, IfBusy::Skip).is_none());
         }
     }
 

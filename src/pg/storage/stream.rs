@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use pgrx::pg_sys;
 
-use super::claim::Claim;
+use super::claim::{Claim, IfBusy};
 use super::meta::{Meta, Object, Part};
 use super::page::{Access, Edit, PAYLOAD_SIZE};
 use super::{Store, fault};
@@ -125,7 +125,7 @@ impl Writer {
             let extents = vec![meta.allocate(store, expected_pages.min(LARGEST_RESERVATION))];
             // A writer that failed before its id was recorded may hold that claim for a moment yet.
             let mut ids = std::iter::repeat_with(|| meta.new_id());
-            let (id, claim) = ids.find_map(|id| Some((id, Claim::attempt(store, id)?))).expect("ids never end");
+            let (id, claim) = ids.find_map(|id| Some((id, store.claim(id, IfBusy::Skip)?))).expect("ids never end");
             meta.catalog.reserved.push(Object { id, len: 0, extents: extents.clone() });
             (Object { id, len: 0, extents }, claim)
         });

@@ -1,0 +1,134 @@
+//! `bm25_info`, `bm25_check` and `bm25_optimize`.
+
+use pgrx::pg_sys::{LOCKMODE, Oid};
+use pgrx::prelude::*;
+use pgrx::{PgSqlErrorCode, PgTupleDesc};
+
+use crate::pg::am;
+use crate::pg::error::Error;
+use crate::pg::index::Index;
+use crate::pg::storage::{FORMAT_VERSION, Usage};
+use crate::search::View;
+
+const READ: LOCKMODE = pg_sys::AccessShareLock as _;
+
+unsafe extern "C-unwind" {
+    fn find_all_inheritors(parent: Oid, lock: i32, parent_counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;
+}
+
+fn descendants(index: Oid, lock: LOCKMODE) -> Vec<Oid> {
+    // SAFETY: a catalog lookup, which gives a list of OIDs that begins with the index itself.
+    unsafe {
+        let list = pg_sys::ffi::pg_guard_ffi_boundary(|| find_all_inheritors(index, lock, std::ptr::null_mut()));
+        (1..(*list).length).map(|nth| (*(*list).elements.add(nth as usize)).oid_value).collect()
+    }
+}
+
+fn require_select(table: Oid) {
+    // SAFETY: catalog lookups.
+    unsafe {
+        let result = pg_sys::pg_class_aclcheck(table, pg_sys::GetUserId(), pg_sys::ACL_SELECT as _);
+        pg_sys::aclcheck_error(result, pg_sys::ObjectType::OBJECT_TABLE, pg_sys::get_rel_name(table));
+    }
+}
+
+/// Raises an error unless the current role owns the index.
+pub fn require_owner(index: Oid) {
+    // SAFETY: catalog lookups.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        let is_owner = pg_sys::pg_class_ownercheck(index, pg_sys::GetUserId());
+        #[cfg(not(feature = "pg15"))]
+        let is_owner = pg_sys::object_ownercheck(pg_sys::RelationRelationId, index, pg_sys::GetUserId());
+        if !is_owner {
+            let (result, kind) = (pg_sys::AclResult::ACLCHECK_NOT_OWNER, pg_sys::ObjectType::OBJECT_INDEX);
+            pg_sys::aclcheck_error(result, kind, pg_sys::get_rel_name(index));
+        }
+    }
+}
+
+/// Opens an index that `authorize` allows, given its table. The table is locked first, as it is by `REINDEX` and `DROP`.
+fn open(oid: Oid, lock: LOCKMODE, authorize: impl FnOnce(Oid)) -> Index {
+    // SAFETY: catalog lookups and a lock, for which any OID will do.
+    unsafe {
+        let table = pg_sys::IndexGetRelation(oid, true);
+        if table != pg_sys::InvalidOid {
+            authorize(table);
+            pg_sys::LockRelationOid(table, READ);
+            pg_sys::LockRelationOid(oid, lock);
+        }
+        if pg_sys::get_rel_relkind(oid) == 0 {
+            Error::new(PgSqlErrorCode::ERRCODE_UNDEFINED_OBJECT, format!("index {} does not exist", oid.to_u32()))
+                .detail("It may have just been dropped, or replaced by REINDEX CONCURRENTLY.")
+                .raise();
+        }
+    }
+    let index = Index::open(oid, READ);
+    if !index.is_valid() && !index.is_partitioned() {
+        let message = format!("index \"{}\" is not valid", index.name());
+        Error::new(PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+            .detail("It is being built or dropped concurrently, or such a command has failed.")
+            .raise();
+    }
+    index
+}
+
+/// Visits the index, or else each of its partitions that has storage.
+fn for_each_stored(index: &Index, lock: LOCKMODE, mut visit: impl FnMut(&Index)) {
+    if !index.is_partitioned() {
+        return visit(index);
+    }
+    for partition in descendants(index.oid(), pg_sys::NoLock as _) {
+        let partition = open(partition, lock, |_| ());
+        if !partition.is_partitioned() {
+            visit(&partition);
+        }
+    }
+}
+
+#[pg_extern]
+fn bm25_info(index: Oid, fcinfo: pg_sys::FunctionCallInfo) -> pgrx::composite_type!('static, "record") {
+    let index = open(index, READ, require_select);
+    let (mut usage, mut snapshots) = (Usage::default(), Vec::new());
+    for_each_stored(&index, READ, |index| {
+        snapshots.push(index.view());
+        index.store().add_usage(&mut usage);
+    });
+    let whole = View {
+        schema: index.schema(),
+        segments: snapshots.iter().flat_map(|view| view.segments.clone()).collect(),
+        rows: snapshots.iter().flat_map(|view| view.rows.clone()).collect(),
+    };
+    let Usage { rows, segments, pending_rows, dead_rows, bytes, live_bytes, reserved_bytes } = usage;
+    let counts = [rows, whole.terms(), segments, pending_rows, dead_rows, bytes, live_bytes, reserved_bytes];
+    let settings = [
+        index.analyzer().language.name().into_datum(),
+        index.analyzer().keep_accents.into_datum(),
+        whole.schema.positions.into_datum(),
+        (FORMAT_VERSION as i32).into_datum(),
+    ];
+    let values = counts.into_iter().map(|count| (count as i64).into_datum()).chain(settings);
+    // SAFETY: the values are those of the function's OUT parameters, in order.
+    unsafe {
+        let mut descriptor = std::ptr::null_mut();
+        pg_sys::get_call_result_type(fcinfo, std::ptr::null_mut(), &mut descriptor);
+        let descriptor = PgTupleDesc::from_pg_unchecked(pg_sys::BlessTupleDesc(descriptor));
+        PgHeapTuple::from_datums(descriptor, values).expect("the row has a value for each column")
+    }
+}
+
+#[pg_extern]
+fn bm25_check(index: Oid) {
+    for_each_stored(&open(index, READ, |_| require_owner(index)), READ, am::check);
+}
+
+#[pg_extern]
+fn bm25_optimize(index: Oid) {
+    const WRITE: LOCKMODE = pg_sys::RowExclusiveLock as _;
+    // SAFETY: raises an error, or does nothing.
+    unsafe { pg_sys::PreventCommandDuringRecovery(c"bm25_optimize()".as_ptr()) };
+    for_each_stored(&open(index, WRITE, |_| require_owner(index)), WRITE, |index| {
+        am::flush_batches_of(index.oid());
+        index.store().optimize();
+    });
+}
