@@ -5,7 +5,10 @@ mod column;
 pub mod error;
 mod index;
 mod options;
+mod planner;
+mod scan;
 mod sql;
+mod statement;
 mod storage;
 mod synonyms;
 
@@ -20,4 +23,7 @@ pub extern "C-unwind" fn _PG_init() {
     });
     am::init();
     options::init();
+    statement::catalog::init();
+    scan::init();
+    planner::init();
 }

@@ -2,4 +2,5 @@
 
 mod maintenance;
 pub mod query;
+pub mod search;
 mod tokens;

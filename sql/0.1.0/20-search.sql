@@ -1,0 +1,137 @@
+-- Match, score and explanation.
+--
+-- Each comes for a text document, which literals and varchar resolve to, and for any other; and for both kinds of
+-- query. The support function finds the index that a call means, and adds it to the call as a bm25binding.
+
+CREATE TYPE bm25binding;
+
+CREATE FUNCTION bm25binding_in(cstring) RETURNS bm25binding
+    AS 'MODULE_PATHNAME', 'bm25binding_in_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION bm25binding_in(cstring) IS 'refuses all input';
+
+CREATE FUNCTION bm25binding_out(bm25binding) RETURNS cstring
+    AS 'MODULE_PATHNAME', 'bm25binding_out_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION bm25binding_out(bm25binding) IS 'the name of the index that a call was bound to';
+
+CREATE TYPE bm25binding (INPUT = bm25binding_in, OUTPUT = bm25binding_out, INTERNALLENGTH = VARIABLE);
+COMMENT ON TYPE bm25binding IS 'internal: the index that the planner chose for a call';
+
+CREATE FUNCTION bm25_support(internal) RETURNS internal
+    AS 'MODULE_PATHNAME', 'bm25_support_wrapper' LANGUAGE c STRICT;
+COMMENT ON FUNCTION bm25_support(internal) IS 'planner support for functions of a document and a query';
+
+-- Leakproof, so that the index serves it under row security: no error depends on the document.
+
+CREATE FUNCTION bm25_match(doc text, query text) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_match(text, text)
+    IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match);
+COMMENT ON OPERATOR @@@ (text, text) IS 'whether the document matches the query';
+
+CREATE FUNCTION bm25_match(doc text, query bm25query) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_match(text, bm25query)
+    IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match);
+COMMENT ON OPERATOR @@@ (text, bm25query) IS 'whether the document matches the query';
+
+CREATE FUNCTION bm25_match(doc anyelement, query text) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_match(anyelement, text)
+    IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_match);
+COMMENT ON OPERATOR @@@ (anyelement, text) IS 'whether the document matches the query';
+
+CREATE FUNCTION bm25_match(doc anyelement, query bm25query) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_match(anyelement, bm25query)
+    IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_match);
+COMMENT ON OPERATOR @@@ (anyelement, bm25query) IS 'whether the document matches the query';
+
+-- Parallel restricted, because a worker would see other statistics than the leader's.
+
+CREATE FUNCTION bm25_score(doc text, query text,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, text, float8, float8, float8[], text, float8)
+    IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc text, query bm25query,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, bm25query, float8, float8, float8[], text, float8)
+    IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc anyelement, query text,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(anyelement, text, float8, float8, float8[], text, float8)
+    IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc anyelement, query bm25query,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(anyelement, bm25query, float8, float8, float8[], text, float8)
+    IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_distance(doc text, query text) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_distance(text, text)
+    IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (text, text) IS 'minus the BM25 score, for ascending order';
+
+CREATE FUNCTION bm25_distance(doc text, query bm25query) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_distance(text, bm25query)
+    IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (text, bm25query) IS 'minus the BM25 score, for ascending order';
+
+CREATE FUNCTION bm25_distance(doc anyelement, query text) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_distance(anyelement, text)
+    IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (anyelement, text) IS 'minus the BM25 score, for ascending order';
+
+CREATE FUNCTION bm25_distance(doc anyelement, query bm25query) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_distance(anyelement, bm25query)
+    IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (anyelement, bm25query) IS 'minus the BM25 score, for ascending order';
+
+CREATE FUNCTION bm25_explain(doc text, query text,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
+    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_explain(text, text, float8, float8, float8[], text, float8)
+    IS 'the numbers that make up the BM25 score';
+
+CREATE FUNCTION bm25_explain(doc text, query bm25query,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
+    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_explain(text, bm25query, float8, float8, float8[], text, float8)
+    IS 'the numbers that make up the BM25 score';
+
+CREATE FUNCTION bm25_explain(doc anyelement, query text,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
+    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_explain(anyelement, text, float8, float8, float8[], text, float8)
+    IS 'the numbers that make up the BM25 score';
+
+CREATE FUNCTION bm25_explain(doc anyelement, query bm25query,
+    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
+    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
+    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_explain(anyelement, bm25query, float8, float8, float8[], text, float8)
+    IS 'the numbers that make up the BM25 score';

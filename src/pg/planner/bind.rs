@@ -1,0 +1,299 @@
+//! Binds a call to the index that its document means, while the planner simplifies it.
+
+use std::ffi::CStr;
+use std::ptr;
+
+use pgrx::PgSqlErrorCode;
+use pgrx::pg_sys::{self, NodeTag, Oid, PlannerInfo};
+
+use super::choose::{Choice, Cover, ambiguous, choose, covers, not_indexed, parts_of, predicate_on_values};
+use super::trace::{Scope, Traced, column_of_row, row_of};
+use crate::pg::column::TextKind;
+use crate::pg::error::Error;
+use crate::pg::sql::query::query_from_datum;
+use crate::pg::statement::binding::{Binding, Call, Kind, Origin, set_binding_type};
+use crate::pg::statement::catalog::{is_distributed, shapes_of, translate};
+use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
+use crate::pg::statement::search::{find_index, no_index, rows_are_elsewhere};
+use crate::query::Query;
+
+struct Binder<'a> {
+    root: &'a mut PlannerInfo,
+    scope: Scope,
+    function: &'a pg_sys::FuncExpr,
+    kind: Kind,
+    args: Vec<Expr>,
+}
+
+/// Returns the bound call, or `None` to leave it as it is.
+///
+/// # Safety
+/// `root` and `function` come from a request to simplify a function of a document and a query.
+pub unsafe fn bind(root: *mut PlannerInfo, function: &pg_sys::FuncExpr) -> Option<Expr> {
+    // SAFETY: the caller's promise. Without a query, as in a constraint or a default, there is nothing to trace.
+    let mut binder = unsafe {
+        let root = root.as_mut().filter(|root| !root.parse.is_null())?;
+        let (kind, binding_type) = identify(function.funcid);
+        set_binding_type(binding_type);
+        Binder { scope: Scope::of(root), root, function, kind, args: Expr::each_in(function.args) }
+    };
+    if let Some((_, args)) = Call::split(binder.args.clone()) {
+        // A doubtful binding is made again when its subquery is planned; any other stays, as in a partition.
+        let bound_at = binder.args.last()?.get::<pg_sys::Const>()?.location;
+        if bound_at >= -1 || binder.root.query_level as i32 <= -bound_at - 2 {
+            return None;
+        }
+        binder.args = args;
+    }
+    match binder.bind() {
+        Ok(bound) => bound,
+        Err(_) if binder.is_in_doubt() => binder.call(&Binding::default(), binder.args[0]).into(),
+        Err(error) => error.raise(),
+    }
+}
+
+fn identify(function: Oid) -> (Kind, Oid) {
+    // SAFETY: catalog lookups; the function exists, and the type is in its schema.
+    unsafe {
+        let kind = match CStr::from_ptr(pg_sys::get_func_name(function)).to_bytes() {
+            b"bm25_match" => Kind::Match,
+            b"bm25_score" => Kind::Score,
+            b"bm25_distance" => Kind::Distance,
+            _ => Kind::Other,
+        };
+        let (cache, column) = (pg_sys::SysCacheIdentifier::TYPENAMENSP as _, pg_sys::Anum_pg_type_oid as _);
+        let (name, schema, unused) =
+            (c"bm25binding".as_ptr().into(), pg_sys::get_func_namespace(function).into(), 0.into());
+        (kind, pg_sys::GetSysCacheOid(cache, column, name, schema, unused, unused))
+    }
+}
+
+impl Binder<'_> {
+    /// After planning an `EXISTS`, Postgres simplifies its conditions once more under the outer query's root, where
+    /// their variables mean other tables. It then plans them again as a subquery.
+    fn is_in_doubt(&self) -> bool {
+        // SAFETY: the roots of subplans are valid or null.
+        unsafe {
+            let latest = items::<PlannerInfo>((*self.root.glob).subroots).next_back().and_then(|root| root.as_ref());
+            (*self.root.parse).hasSubLinks
+                && self.root.simple_rel_array.is_null()
+                && latest.is_some_and(|latest| ptr::eq(latest.parent_root, self.root))
+        }
+    }
+
+    fn bind(&mut self) -> Result<Option<Expr>, Error> {
+        let (mut document, query) = (self.args[0], self.args[1]);
+        let is_text = query.type_id() == pg_sys::TEXTOID;
+        // SAFETY: the constant is a query.
+        let known = query.value().filter(|_| !is_text).map(|value| unsafe { query_from_datum(value, false) });
+        let may_name_index = !is_text && known.as_ref().is_none_or(|query| query.index_name().is_some());
+        if let Some(columns) = self.columns_of_view(document) {
+            document = columns;
+        }
+        let Some(branches) = self.scope.trace(document).filter(|branches| !branches.is_empty()) else {
+            return match may_name_index {
+                true => Ok((document.has_vars() || query.has_vars()).then(|| self.call(&Binding::default(), document))),
+                false if document.get::<pg_sys::Const>().is_some_and(|constant| constant.constisnull) => Ok(None),
+                false => Err(no_index()),
+            };
+        };
+        let first = &branches[0];
+        if self.is_in_doubt() && first.expr.type_id() != document.type_id() && parts_of(first.expr).is_none() {
+            return Err(no_index());
+        }
+        // Citus sends the call on as text, and each shard binds it to its own index.
+        if is_distributed(first.table) {
+            let is_local = is_text || known.as_ref().is_some_and(|query| query.statistics().is_none());
+            let scores = matches!(self.kind, Kind::Score | Kind::Distance);
+            return if scores && is_local { Err(rows_are_elsewhere(first.table)) } else { Ok(None) };
+        }
+        if may_name_index {
+            let name = known.as_ref().and_then(Query::index_name).map(str::to_owned).or_else(|| name_in(query));
+            return Ok(Some(self.bind_nameable(&branches, document, name)));
+        }
+        let choices: Vec<_> = branches.iter().map(|branch| self.choose(branch)).collect();
+        if let [Choice::Several(covers)] = &choices[..] {
+            return self.bind_by_values(first, covers, document).map(Some).ok_or_else(|| ambiguous(covers));
+        }
+        let covers = branches.iter().zip(choices).map(|(branch, choice)| match choice {
+            Choice::One(cover) => Ok(cover),
+            Choice::Several(covers) => Err(ambiguous(&covers)),
+            Choice::None => Err(not_indexed(branch)),
+        });
+        let covers = covers.collect::<Result<Vec<_>, _>>()?;
+        let (binding, document) = self.binding(&branches, &covers, document)?;
+        Ok(Some(self.call(&binding, document)))
+    }
+
+    fn choose(&self, branch: &Traced) -> Choice {
+        choose(covers(branch), branch.table, || self.conditions(branch))
+    }
+
+    /// With the values of parameters filled in, if this plan is for one set of them.
+    fn conditions(&self, branch: &Traced) -> Vec<Expr> {
+        let without_query = make::<PlannerInfo>();
+        without_query.glob = self.root.glob;
+        let root = ptr::from_mut(without_query);
+        // SAFETY: simplifying needs no more of a root than this, and ours then leaves calls alone.
+        let simplify = |condition: Expr| unsafe { Expr::at(pg_sys::eval_const_expressions(root, condition.raw())) };
+        branch.conditions(&self.scope).into_iter().map(simplify).flat_map(Expr::conjuncts).collect()
+    }
+
+    /// Turns the name of a view, subquery or CTE into a row of its columns that the widest index holds.
+    fn columns_of_view(&self, document: Expr) -> Option<Expr> {
+        let pulled_up = document.get::<pg_sys::RowExpr>().filter(|row| {
+            // SAFETY: the names of a row's columns are strings.
+            let name = unsafe { items::<pg_sys::String>(row.colnames).next().map(|name| CStr::from_ptr((*name).sval)) };
+            row.row_typeid != pg_sys::RECORDOID || name != Some(c"f1")
+        });
+        let columns = pulled_up.map(|_| document.args()).or_else(|| self.scope.columns_of(document))?;
+        let texts = columns.into_iter().filter(|column| TextKind::of(column.type_id()).is_some());
+        let traced: Vec<_> =
+            texts.filter_map(|column| Some((column, self.scope.trace(column)?.into_iter().next()?))).collect();
+        let table = traced.first()?.1.table;
+        let column_for = |&field: &Expr| {
+            traced
+                .iter()
+                .find(|(_, source)| source.table == table && source.expr.is_column(1, field))
+                .map(|&(column, _)| column)
+        };
+        let shapes = shapes_of(table);
+        let rows = shapes.iter().filter(|shape| shape.is_valid).filter_map(|shape| {
+            Some((shape.preference(true), shape.fields.iter().map(column_for).collect::<Option<Vec<_>>>()?))
+        });
+        let widest = rows.min_by_key(|&(preference, _)| preference).map(|(_, parts)| parts);
+        Some(row_of(widest.unwrap_or_else(|| traced.iter().map(|&(column, _)| column).collect())))
+    }
+
+    /// The binding, and the document with a table's name spelled out as the index's columns.
+    fn binding(&mut self, branches: &[Traced], covers: &[Cover], document: Expr) -> Result<(Binding, Expr), Error> {
+        let (lead, mut origins) = (&covers[0], Vec::new());
+        if covers.iter().any(|cover| cover.fields != lead.fields || cover.shape.fields.len() != lead.shape.fields.len())
+        {
+            return Err(no_index().detail("The branches of the union have indexes with different text columns."));
+        }
+        if lead.fields.iter().enumerate().any(|(position, field)| lead.fields[..position].contains(field))
+            || lead.fields.is_empty()
+        {
+            return Err(Error::new(
+                PgSqlErrorCode::ERRCODE_DUPLICATE_COLUMN,
+                "a document must list each of its columns once",
+            ));
+        }
+        for (branch, cover) in branches.iter().zip(covers) {
+            let origin = origin_of(branch, cover.shape.index);
+            if !origins.contains(&origin) {
+                origins.push(origin);
+                // SAFETY: appends to the plan's dependencies.
+                unsafe {
+                    (*self.root.glob).relationOids = pg_sys::lappend_oid((*self.root.glob).relationOids, origin.index)
+                };
+            }
+        }
+        let spell_out = |&field: &Expr| {
+            translate(field, lead.shape.table, branches[0].table)
+                .map(|node| node.get().map(|column| column_of_row(document, column)))
+        };
+        let is_whole_row = branches[0].expr.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0);
+        let document = if is_whole_row { row_of(lead.shape.fields.iter().map(spell_out).collect()) } else { document };
+        Ok((Binding { origins, fields: lead.fields.clone(), alternatives: Vec::new() }, document))
+    }
+
+    /// Binds a call whose query may name an index when it is run. `expected` is the name that it seems to have.
+    fn bind_nameable(&mut self, branches: &[Traced], document: Expr, expected: Option<String>) -> Expr {
+        let first = &branches[0];
+        let expected = expected.map(|name| find_index(&name, Some(first.table)).index);
+        let chosen = |branch: &Traced| match (expected, self.choose(branch)) {
+            (Some(index), _) => covers(branch).into_iter().find(|cover| cover.shape.index == index),
+            (None, Choice::One(cover)) => Some(cover),
+            (None, _) => None,
+        };
+        let chosen: Option<Vec<_>> = branches.iter().map(chosen).collect();
+        let bound = chosen.and_then(|covers| self.binding(branches, &covers, document).ok());
+        let unbound =
+            || (Binding { origins: vec![origin_of(first, pg_sys::InvalidOid)], ..Binding::default() }, document);
+        let (mut binding, document) = bound.unwrap_or_else(unbound);
+        let spelled_out = self.scope.trace(document).unwrap_or_default();
+        let mut covers_of_branches = spelled_out.iter().map(|branch| {
+            let is_distinct =
+                |cover: &Cover| (1..cover.fields.len()).all(|at| !cover.fields[..at].contains(&cover.fields[at]));
+            covers(branch)
+                .into_iter()
+                .filter(is_distinct)
+                .map(|cover| (cover.shape.index, cover.fields))
+                .collect::<Vec<_>>()
+        });
+        let alternatives = covers_of_branches.next().unwrap_or_default();
+        // Branches that read other columns of the same table must not be answered from these.
+        if covers_of_branches.all(|others| others == alternatives) {
+            binding.alternatives = alternatives;
+        }
+        self.call(&binding, document)
+    }
+
+    /// In a generic plan `lang = $1` implies no predicate, so the call becomes a `CASE` on `$1`.
+    fn bind_by_values(&mut self, branch: &Traced, covers: &[Cover], document: Expr) -> Option<Expr> {
+        let conditions = self.conditions(branch);
+        let mut arms = Vec::new();
+        for cover in covers {
+            let test = predicate_on_values(cover, branch.table, &conditions)?;
+            // With constants alone, the choice has failed for good.
+            test.any(|node| matches!(node.tag(), NodeTag::T_Param | NodeTag::T_FuncExpr | NodeTag::T_SQLValueFunction))
+                .then_some(())?;
+            let (binding, document) =
+                self.binding(std::slice::from_ref(branch), std::slice::from_ref(cover), document).ok()?;
+            let arm = make::<pg_sys::CaseWhen>();
+            (arm.expr, arm.result) = (test.raw(), self.call(&binding, document).copy().raw());
+            arms.push(ptr::from_mut(arm));
+        }
+        let case = make::<pg_sys::CaseExpr>();
+        (case.casetype, case.casecollid) = (self.function.funcresulttype, self.function.funccollid);
+        (case.args, case.defresult) = (list_of(arms), self.call(&Binding::default(), document).raw());
+        // SAFETY: the node is complete.
+        Some(unsafe { Expr::at(case) })
+    }
+
+    fn call(&self, binding: &Binding, document: Expr) -> Expr {
+        let (binding, mut query) = (binding.to_expr(self.kind), self.args[1]);
+        // SAFETY: the new nodes are complete. A location is ignored in comparing nodes, so it can carry the doubt.
+        unsafe {
+            if self.is_in_doubt() {
+                (*binding.raw::<pg_sys::Const>()).location = -(self.root.query_level as i32) - 2;
+            }
+            if self.kind == Kind::Match && query.has_vars() && query.tag() != NodeTag::T_CoalesceExpr {
+                query = leaky(query);
+            }
+            let args = expr_list([document, query].into_iter().chain(self.args[2..].iter().copied()).chain([binding]));
+            let pg_sys::FuncExpr { funcid, funcresulttype, funccollid, inputcollid, .. } = *self.function;
+            let format = pg_sys::CoercionForm::COERCE_EXPLICIT_CALL;
+            Expr::at(pg_sys::makeFuncExpr(funcid, funcresulttype, args, funccollid, inputcollid, format))
+        }
+    }
+}
+
+fn origin_of(branch: &Traced, index: Oid) -> Origin {
+    Origin { table: branch.table, role: branch.role, with_children: branch.with_children, index }
+}
+
+/// A query can raise errors, so one taken from a row must wait for row security. Postgres takes `COALESCE` to leak.
+fn leaky(query: Expr) -> Expr {
+    let wrapper = make::<pg_sys::CoalesceExpr>();
+    (wrapper.coalescetype, wrapper.args) = (query.type_id(), expr_list([query]));
+    // SAFETY: reads an expression's collation; the node is then complete.
+    unsafe {
+        wrapper.coalescecollid = pg_sys::exprCollation(query.raw());
+        Expr::at(wrapper)
+    }
+}
+
+/// The name in `bm25_using(..., 'name')`, if the query is that.
+fn name_in(query: Expr) -> Option<String> {
+    // SAFETY: a catalog lookup.
+    let function = unsafe { CStr::from_ptr(pg_sys::get_func_name(query.get::<pg_sys::FuncExpr>()?.funcid)) };
+    let argument =
+        *query.args().get(1).filter(|argument| function == c"bm25_using" && argument.type_id() == pg_sys::TEXTOID)?;
+    let mut name = None;
+    // SAFETY: the constant is a text.
+    unsafe { TextKind::TEXT.each_value(argument.value()?, |text| name = Some(text.to_owned())) };
+    name
+}

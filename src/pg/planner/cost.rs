@@ -1,0 +1,91 @@
+//! Estimates of rows and costs, in the planner's units.
+
+use pgrx::pg_sys::{self, PlannerInfo};
+
+use super::relation::{Clauses, Relation};
+use crate::pg::index::Index;
+use crate::pg::statement::Execution;
+use crate::pg::statement::binding::Call;
+use crate::pg::statement::catalog::{Family, READ_LOCK, Shape};
+use crate::pg::statement::document::Parts;
+use crate::pg::statement::expr::{Expr, list_of};
+
+/// For a query that is not known yet, or whose words' frequencies must not show.
+const UNKNOWN_SHARE: f64 = 0.01;
+const UNKNOWN_WORDS: f64 = 50.0;
+// In calls of a simple operator:
+const PER_CALL: f64 = 40.0;
+const PER_WORD: f64 = 4.0;
+const PER_MATCH: f64 = 0.2;
+/// Reading so many TIDs from another index takes as long as ranking and fetching one more row.
+const BITMAP_ROWS_PER_FETCH: f64 = 16.0;
+
+fn operator_cost() -> f64 {
+    // SAFETY: reads a setting.
+    unsafe { pg_sys::cpu_operator_cost }
+}
+
+/// Of calling a function on a row, which splits its text into words. The width of a column would miss long texts, which
+/// are stored elsewhere.
+pub fn of_call(call: Option<&Call>) -> f64 {
+    let origin = call.and_then(|call| call.binding.origins().next());
+    let words = origin.and_then(|origin| {
+        Family::of(origin).members.iter().take(8).map(|shape| words_per_row(shape)).reduce(f64::max)
+    });
+    (PER_CALL + PER_WORD * words.unwrap_or(UNKNOWN_WORDS)) * operator_cost()
+}
+
+fn words_per_row(shape: &Shape) -> f64 {
+    // SAFETY: reads the backend's state.
+    if shape.words_per_row.get().is_none() && unsafe { pg_sys::ActiveSnapshotSet() } {
+        shape.words_per_row.set(Some(Index::open(shape.index, READ_LOCK).view().average_length()));
+    }
+    shape.words_per_row.get().unwrap_or(UNKNOWN_WORDS)
+}
+
+/// The share of rows that a match with these arguments keeps.
+///
+/// # Safety
+/// `root` is that of the query being planned.
+pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
+    // SAFETY: the caller's promise; the constant is a query, of the type that it says.
+    let estimate = || unsafe {
+        let (binding, args) = Call::split(args).filter(|_| pg_sys::ActiveSnapshotSet())?;
+        let column = args[0].find_all(|node| node.get::<pg_sys::Var>().is_some()).first()?.get::<pg_sys::Var>()?;
+        let entry = &**(*root).simple_rte_array.add(usize::try_from(column.varno).ok()?);
+        // EXPLAIN would tell how many hidden rows have a word.
+        let is_hidden = binding.origins().any(crate::pg::statement::policy::applies);
+        let shape = Family::member(binding.origins(), entry.relid).filter(|_| !is_hidden)?;
+        let query = Expr::at(pg_sys::estimate_expression_value(root, args[1].raw()));
+        let (execution, parts) = (Execution::default(), Parts::Texts(args[0].parts().len()));
+        let search = execution.search(Some(binding), parts, query.value()?, query.type_id() == pg_sys::TEXTOID);
+        let view = &execution.snapshots().get(shape.index).view;
+        shape.words_per_row.set(Some(view.average_length()));
+        Some(view.estimate(search.pattern()) / view.live_rows().max(1) as f64)
+    };
+    estimate().unwrap_or(UNKNOWN_SHARE).clamp(0.0, 1.0)
+}
+
+/// Of finding so many matches in the index.
+pub fn of_search(matches: f64) -> f64 {
+    // SAFETY: reads a setting.
+    (unsafe { pg_sys::random_page_cost }) + matches * PER_MATCH * operator_cost()
+}
+
+/// Of fetching so many rows and checking the clauses that are left. Pages cost less the closer they lie, if `in_order`.
+pub fn of_fetches(relation: Relation, rows: f64, in_order: bool, clauses: &Clauses) -> f64 {
+    let (mut checks, table) = (pg_sys::QualCost::default(), f64::from(relation.info().pages.max(1)));
+    // SAFETY: reads settings, and costs the planner's own clauses.
+    let (random, sequential, per_row) = unsafe {
+        pg_sys::cost_qual_eval(&mut checks, list_of(clauses.on_rows.iter().copied()), relation.root);
+        (pg_sys::random_page_cost, pg_sys::seq_page_cost, pg_sys::cpu_tuple_cost)
+    };
+    let pages = (2.0 * table * rows / (2.0 * table + rows)).min(table);
+    let per_page = random - (random - sequential) * if in_order { (pages / table).sqrt() } else { pages / table / 2.0 };
+    pages * per_page + rows * (per_row + checks.per_tuple) + checks.startup
+}
+
+/// In rows fetched.
+pub fn of_bitmap(rows: f64) -> f64 {
+    8.0 + rows / BITMAP_ROWS_PER_FETCH
+}

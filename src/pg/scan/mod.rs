@@ -1,0 +1,188 @@
+//! The custom scan that answers matches, rankings and counts from an index.
+//!
+//! Invariant: it gives the rows and scores that the functions would. Whatever the index turns out unable to answer is
+//! worked out from the table's rows instead.
+
+mod bitmap;
+mod condition;
+mod evaluator;
+mod explain;
+mod order;
+mod pass;
+mod ranked;
+mod request;
+mod rows;
+mod scores;
+mod signal;
+mod source;
+mod table;
+
+use std::ptr;
+
+use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, List, TupleTableSlot};
+use pgrx::{PgMemoryContexts, pg_guard};
+
+pub use self::condition::Condition;
+pub use self::order::Order;
+pub use self::request::{Direction, Mode, Request, Settings};
+use self::rows::Rows;
+use crate::pg::statement::expr::{items, list_of};
+use crate::pg::statement::heap::has_row;
+
+#[repr(C)]
+struct Node {
+    state: CustomScanState,
+    /// Dropped with the executor's memory.
+    rows: *mut Rows,
+}
+
+/// Callbacks, which Postgres only reads.
+pub struct Methods<T>(pub T);
+
+// SAFETY: a backend has one thread.
+unsafe impl<T> Sync for Methods<T> {}
+
+const fn scan_methods(mode: Mode) -> Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)> {
+    let name = mode.name().as_ptr();
+    let running = pg_sys::CustomExecMethods {
+        CustomName: name,
+        BeginCustomScan: Some(begin),
+        ExecCustomScan: Some(next),
+        EndCustomScan: Some(end),
+        ReScanCustomScan: Some(rescan),
+        ExplainCustomScan: Some(explain),
+        // SAFETY: the other callbacks are optional.
+        ..unsafe { std::mem::zeroed() }
+    };
+    Methods((pg_sys::CustomScanMethods { CustomName: name, CreateCustomScanState: Some(create) }, running))
+}
+
+static METHODS: [Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)>; 3] = [
+    scan_methods(Mode::Match),
+    scan_methods(Mode::Ranked(Direction { is_descending: true, nulls_first: true })),
+    scan_methods(Mode::Count),
+];
+
+pub fn methods(mode: Mode) -> *const pg_sys::CustomScanMethods {
+    &METHODS.iter().find(|methods| mode.name() == methods.name()).expect("each mode has methods").0.0
+}
+
+impl Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)> {
+    fn name(&self) -> &std::ffi::CStr {
+        // SAFETY: the name is a static string.
+        unsafe { std::ffi::CStr::from_ptr(self.0.0.CustomName) }
+    }
+}
+
+pub fn init() {
+    for methods in &METHODS {
+        // SAFETY: the methods are static.
+        unsafe { pg_sys::RegisterCustomScanMethods(&methods.0.0) }
+    }
+}
+
+/// # Safety
+/// `node` has begun, and nothing else is using its rows.
+unsafe fn rows_of<'a>(node: *mut CustomScanState) -> &'a mut Rows {
+    // SAFETY: the caller's promise.
+    unsafe { &mut *(*node.cast::<Node>()).rows }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn create(plan: *mut CustomScan) -> *mut pg_sys::Node {
+    // SAFETY: Postgres fills in the rest of a zeroed state, and the plan has one of our sets of methods.
+    unsafe {
+        let state = pg_sys::palloc0(size_of::<Node>()).cast::<CustomScanState>();
+        let methods = METHODS.iter().find(|methods| ptr::eq(&methods.0.0, (*plan).methods)).expect("the plan is ours");
+        ((*state).ss.ps.type_, (*state).methods) = (pg_sys::NodeTag::T_CustomScanState, &methods.0.1);
+        state.cast()
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut EState, flags: i32) {
+    // SAFETY: Postgres has initialised the rest of the node, in the executor's memory.
+    unsafe {
+        let plans = items((*(*node).ss.ps.plan.cast::<CustomScan>()).custom_plans);
+        let flags = flags & !(pg_sys::EXEC_FLAG_BACKWARD | pg_sys::EXEC_FLAG_MARK) as i32;
+        (*node).custom_ps = list_of(plans.map(|plan| pg_sys::ExecInitNode(plan, executor, flags)));
+        (*node.cast::<Node>()).rows =
+            PgMemoryContexts::For((*executor).es_query_cxt).leak_and_drop_on_delete(Rows::new(node));
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn next(node: *mut CustomScanState) -> *mut TupleTableSlot {
+    // SAFETY: what `ExecScan` does, which cannot be used because our row is not shaped as the table's.
+    unsafe {
+        let rows = rows_of(node);
+        loop {
+            let has_row = match replacement(node, rows) {
+                Some(row) => has_row(row) && rows.load_replacement(row),
+                None => rows.next(),
+            };
+            let scan = &(*node).ss;
+            if !has_row {
+                pg_sys::ExecClearTuple(scan.ss_ScanTupleSlot);
+                return ptr::null_mut();
+            }
+            if rows.qualifies() {
+                return if scan.ps.ps_ProjInfo.is_null() {
+                    scan.ss_ScanTupleSlot
+                } else {
+                    pg_sys::ExecProject(scan.ps.ps_ProjInfo)
+                };
+            }
+            if let Some(instrument) = scan.ps.instrument.as_mut() {
+                instrument.nfiltered1 += 1.0;
+            }
+        }
+    }
+}
+
+/// While a concurrently updated row is checked again, the scan gives just the version that it is handed, once.
+unsafe fn replacement(node: *mut CustomScanState, rows: &Rows) -> Option<*mut TupleTableSlot> {
+    // SAFETY: the arrays have an entry for each relation.
+    unsafe {
+        let recheck = (*(*node).ss.ps.state).es_epq_active.as_mut()?;
+        let relation = (*(*node).ss.ps.plan.cast::<pg_sys::Scan>()).scanrelid;
+        let at = relation as usize - 1;
+        let (done, given) = (&mut *recheck.relsubs_done.add(at), *recheck.relsubs_slot.add(at));
+        if !*done && given.is_null() && (*recheck.relsubs_rowmark.add(at)).is_null() {
+            return None;
+        }
+        Some(match std::mem::replace(done, true) {
+            false if !given.is_null() => given,
+            false if pg_sys::EvalPlanQualFetchRowMark(recheck, relation, rows.table_slot()) => rows.table_slot(),
+            _ => ptr::null_mut(),
+        })
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn rescan(node: *mut CustomScanState) {
+    // SAFETY: the node has begun.
+    unsafe {
+        rows_of(node).restart();
+        pg_sys::ExecScanReScan(&raw mut (*node).ss);
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn end(node: *mut CustomScanState) {
+    // SAFETY: the node and its children have begun.
+    unsafe {
+        rows_of(node).close();
+        items((*node).custom_ps).for_each(|child| pg_sys::ExecEndNode(child));
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn explain(
+    node: *mut CustomScanState,
+    ancestors: *mut List,
+    output: *mut pg_sys::ExplainState,
+) {
+    // SAFETY: the node has begun.
+    unsafe { explain::explain(rows_of(node), node, ancestors, output) }
+}

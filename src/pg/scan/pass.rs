@@ -1,0 +1,134 @@
+//! One pass of a scan, from its first row to its last or to a rescan: which rows it gives, and in what order.
+
+use std::rc::Rc;
+use std::vec::IntoIter;
+
+use super::bitmap::Bitmap;
+use super::condition::Condition;
+use super::evaluator::Compiled;
+use super::order::Order;
+use super::ranked::Ranked;
+use super::request::{Mode, Request};
+use super::source::Source;
+use super::table::Table;
+use crate::pg::statement::Search;
+use crate::pg::statement::binding::Call;
+use crate::pg::statement::expr::Expr;
+use crate::row::Tid;
+use crate::search::{Hit, Selection};
+
+/// So many visible rows with one key in the column that a count groups by.
+pub struct Group {
+    pub key: Option<Vec<u8>>,
+    pub count: u64,
+}
+
+pub struct Pass {
+    /// Holds every row that the pass gives.
+    pub rows: Selection,
+    /// What the index left to be checked on the table's rows.
+    pub rechecks: Vec<Compiled>,
+    /// The call whose score each hit carries.
+    pub ranked_by: Option<Call>,
+    /// Counted without fetching them.
+    pub groups: IntoIter<Group>,
+    pub hits: Hits,
+}
+
+pub enum Hits {
+    Ranked(Box<Ranked>),
+    Listed(IntoIter<Tid>),
+    /// The index could not rank these after all, and the scan must sort them.
+    Unsorted(Vec<Tid>),
+}
+
+impl Hits {
+    pub fn next(&mut self, source: &Source) -> Option<Hit> {
+        match self {
+            Self::Ranked(ranked) => ranked.next(source),
+            Self::Listed(tids) => tids.next().map(|tid| Hit { tid, score: 0.0 }),
+            Self::Unsorted(_) => unreachable!("the scan sorts before it asks"),
+        }
+    }
+}
+
+impl Pass {
+    pub fn start(request: &Request, source: &Source, table: &Table, bitmap: Option<Rc<Bitmap>>) -> Self {
+        let (settings, view) = (request.settings, source.view());
+        source.count_scan();
+        let (groups, hits) = (IntoIter::default(), Hits::Listed(IntoIter::default()));
+        let mut pass = Self { rows: view.all(), rechecks: Vec::new(), ranked_by: None, groups, hits };
+        let order = match (settings.mode, request.key) {
+            (Mode::Ranked(direction), Some(key)) => Order::of(key, direction, settings.relation, &source.shape),
+            _ => None,
+        };
+        if let Some((mut ranking, searches)) = order.as_ref().and_then(|order| order.ranking(source)) {
+            ranking.every_row = !pass.narrow(request, source, &searches);
+            pass.ranked_by = order.and_then(|order| order.only_call().cloned());
+            let values = request.limits.iter().map(|&limit| Some(source.evaluator.value(limit)?.value() as i64 as f64));
+            let limit = values.sum::<Option<f64>>().filter(|&limit| limit > 0.0);
+            pass.hits = Hits::Ranked(Ranked::new(ranking, pass.rows.clone(), bitmap, settings, limit).into());
+            return pass;
+        }
+        if let Some(bitmap) = bitmap {
+            pass.rows = view.select_tids(&bitmap.rows());
+        }
+        pass.narrow(request, source, &[]);
+        if settings.mode == Mode::Count && pass.rechecks.is_empty() {
+            pass.count_visible(request, source, table);
+        }
+        let mut tids = Vec::new();
+        view.tids(&pass.rows, |tid| tids.push(tid));
+        tids.sort();
+        pass.hits =
+            if let Mode::Ranked(_) = settings.mode { Hits::Unsorted(tids) } else { Hits::Listed(tids.into_iter()) };
+        pass
+    }
+
+    /// Applies the conditions. One that is the match of `ranked` is left to the ranking: returns whether there was one.
+    fn narrow(&mut self, request: &Request, source: &Source, ranked: &[Rc<Search>]) -> bool {
+        let recognize = |&expr: &Expr| (expr, Condition::of(expr, request.settings.relation, &source.shape));
+        let mut conditions: Vec<_> = request.conditions.iter().map(recognize).collect();
+        conditions.sort_by_key(|(_, condition)| condition.as_ref().is_none_or(Condition::has_match));
+        let mut is_matched_by_ranking = false;
+        for (expr, condition) in conditions {
+            if let Some(Condition::Match { call, is_negated: false }) = &condition
+                && let Some(search) = source.evaluator.search(call)
+                && !ranked.is_empty()
+                && ranked.iter().all(|scored| Rc::ptr_eq(scored, &search))
+                && !search.matches_empty()
+            {
+                is_matched_by_ranking = true;
+                continue;
+            }
+            let mut recheck = Some(expr);
+            if let Some(condition) = condition
+                && let Some(answer) = condition.answer(&self.rows, source)
+            {
+                recheck = condition.recheck(expr, &answer);
+                self.rows = answer.rows;
+            }
+            self.rechecks.extend(recheck.map(|recheck| source.evaluator.compile(recheck)));
+        }
+        is_matched_by_ranking
+    }
+
+    /// Counts the rows on pages that everyone sees, and leaves the others to be fetched.
+    fn count_visible(&mut self, request: &Request, source: &Source, table: &Table) {
+        let column = request.key.map(|key| source.shape.filter_number(key, request.settings.relation));
+        let doubtful = source.view().select_tids(&table.doubtful_pages());
+        // Asked after reading the map: VACUUM counts up before it marks a page visible.
+        if source.was_vacuumed() {
+            return;
+        }
+        let (mut visible, mut groups) = (self.rows.clone(), Vec::new());
+        visible.subtract(&doubtful);
+        self.rows.intersect(&doubtful);
+        let mut add = |key: Option<&[u8]>, count| groups.push(Group { key: key.map(<[u8]>::to_vec), count });
+        match column {
+            Some(column) => source.view().facets(column.expect("the planner found the column"), &visible, add),
+            None => add(None, visible.count()),
+        }
+        self.groups = groups.into_iter();
+    }
+}

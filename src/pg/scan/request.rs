@@ -1,0 +1,103 @@
+//! What the planner asks of a scan, in a form that Postgres can copy with the plan.
+
+use std::ffi::CStr;
+use std::ptr;
+
+use pgrx::pg_sys::{self, List, Node, Oid};
+use pgrx::{IntoDatum, varlena_to_byte_slice};
+use serde::{Deserialize, Serialize};
+
+use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    /// Rows in the table's order.
+    Match,
+    /// Rows in the order of an expression over scores.
+    Ranked(Direction),
+    /// Partial counts, for an aggregate to add up.
+    Count,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Direction {
+    pub is_descending: bool,
+    pub nulls_first: bool,
+}
+
+impl Mode {
+    pub const fn name(self) -> &'static CStr {
+        match self {
+            Self::Match => c"BM25 Match",
+            Self::Ranked(_) => c"BM25 Ranked",
+            Self::Count => c"BM25 Count",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Settings {
+    pub mode: Mode,
+    pub index: Oid,
+    /// The table's number in the request's expressions. The finished plan may have another.
+    pub relation: i32,
+    /// The share of fetched rows that should pass the conditions left to the table.
+    pub passing: f64,
+    /// The share of rows in another index's bitmap, if the scan has one.
+    pub bitmap_share: f64,
+    /// Fetching this many rows costs as much as reading that bitmap.
+    pub bitmap_price: f64,
+}
+
+impl Settings {
+    /// How many rows are likely to yield `wanted` that pass.
+    pub fn rows_to_fetch(&self, wanted: f64) -> f64 {
+        if self.passing < 1.0 { (wanted + 1.5 * wanted.sqrt()) / self.passing.max(1e-9) } else { wanted }
+    }
+}
+
+#[derive(Clone)]
+pub struct Request {
+    pub settings: Settings,
+    /// What the index answers. The plan's own conditions are the rest.
+    pub conditions: Vec<Expr>,
+    /// The sort key of a ranked scan, or the column that a count groups by.
+    pub key: Option<Expr>,
+    /// `LIMIT` and `OFFSET`: only a hint of how many rows will be asked for.
+    pub limits: Vec<Expr>,
+}
+
+impl Request {
+    pub fn to_list(&self) -> *mut List {
+        let settings = postcard::to_allocvec(&self.settings).expect("settings are plain data");
+        let settings = settings.into_datum().expect("bytes are not NULL");
+        // SAFETY: the value is a varlena, as the type says.
+        let settings =
+            unsafe { pg_sys::makeConst(pg_sys::BYTEAOID, -1, pg_sys::InvalidOid, -1, settings, false, false) };
+        let (conditions, limits) = (expr_list(self.conditions.iter().copied()), expr_list(self.limits.iter().copied()));
+        list_of::<Node>([
+            settings.cast(),
+            conditions.cast(),
+            self.key.map_or(ptr::null_mut(), Expr::raw),
+            limits.cast(),
+        ])
+    }
+
+    /// # Safety
+    /// `list` was made by [`Self::to_list`], or is a copy of one that was.
+    pub unsafe fn from_list(list: *const List) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut nodes = items::<Node>(list);
+            let [settings, conditions, key, limits] =
+                std::array::from_fn(|_| nodes.next().expect("a request has four parts"));
+            let settings = varlena_to_byte_slice((*settings.cast::<pg_sys::Const>()).constvalue.cast_mut_ptr());
+            Self {
+                settings: postcard::from_bytes(settings).expect("these bytes were written by this library"),
+                conditions: Expr::each_in(conditions.cast()),
+                key: Expr::new(key),
+                limits: Expr::each_in(limits.cast()),
+            }
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The bm25 indexes of a table and of its children, remembered until any relation's definition changes.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::{PgMemoryContexts, PgRelation, PgTupleDesc};
+
+use super::binding::Origin;
+use super::expr::{Expr, oids, string};
+use super::ffi::{find_all_inheritors, has_subclass};
+use crate::pg::column::{FilterColumn, Layout};
+use crate::pg::index::is_bm25;
+
+pub const READ_LOCK: pg_sys::LOCKMODE = pg_sys::AccessShareLock as _;
+const MOST_REMEMBERED: usize = 4096;
+
+/// What a bm25 index holds, as expressions over relation 1. Copy them before putting them in a plan.
+pub struct Shape {
+    pub index: Oid,
+    pub table: Oid,
+    pub name: String,
+    /// An index that is being dropped concurrently still serves the statements that chose it earlier.
+    pub is_valid: bool,
+    pub fields: Vec<Expr>,
+    /// What a query calls each field.
+    pub field_names: Vec<String>,
+    pub filters: Vec<(Expr, FilterColumn)>,
+    /// A list of conditions.
+    pub predicate: Option<Expr>,
+    /// For estimates: as the planner last saw it.
+    pub words_per_row: Cell<Option<f64>>,
+    _memory: Memory,
+}
+
+/// A small memory context that lasts until it is dropped.
+struct Memory(pg_sys::MemoryContext);
+
+impl Memory {
+    fn new() -> Self {
+        let (parent, name, block) = (PgMemoryContexts::CacheMemoryContext.value(), c"bm25 index", 1024);
+        // SAFETY: the parent and the name last as long as the backend.
+        Self(unsafe { pg_sys::AllocSetContextCreateExtended(parent, name.as_ptr(), 0, block, 8 * block) })
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: nothing else owns the context.
+        unsafe { pg_sys::MemoryContextDelete(self.0) }
+    }
+}
+
+/// The indexes that hold the rows of a table and its children.
+#[derive(Default)]
+pub struct Family {
+    pub members: Vec<Rc<Shape>>,
+    by_table: HashMap<Oid, usize>,
+    /// A child whose rows are on another server.
+    pub foreign_table: Option<Oid>,
+}
+
+#[derive(Default)]
+struct Remembered {
+    generation: u64,
+    shapes: HashMap<Oid, Rc<[Rc<Shape>]>>,
+    families: HashMap<(Oid, Oid, bool), Rc<Family>>,
+}
+
+thread_local! {
+    static GENERATION: Cell<u64> = const { Cell::new(0) };
+    // Never dropped: the memory contexts are gone by the time a backend exits.
+    static REMEMBERED: &'static RefCell<Remembered> = Box::leak(Box::default());
+}
+
+pub fn init() {
+    unsafe extern "C-unwind" fn forget(_: Datum, _: Oid) {
+        GENERATION.set(GENERATION.get() + 1);
+    }
+    // SAFETY: the callback only counts.
+    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(forget), Datum::null()) }
+}
+
+fn remembered<K: std::hash::Hash + Eq, V: Clone>(
+    map: impl Fn(&mut Remembered) -> &mut HashMap<K, V>,
+    key: K,
+    look_up: impl FnOnce() -> V,
+) -> V {
+    let (generation, all) = (GENERATION.get(), REMEMBERED.with(|all| *all));
+    if all.borrow().generation != generation || map(&mut all.borrow_mut()).len() >= MOST_REMEMBERED {
+        all.replace(Remembered { generation, ..Remembered::default() });
+    }
+    if let Some(known) = map(&mut all.borrow_mut()).get(&key) {
+        return known.clone();
+    }
+    let value = look_up();
+    if GENERATION.get() == generation {
+        map(&mut all.borrow_mut()).insert(key, value.clone());
+    }
+    value
+}
+
+pub fn open(relation: Oid) -> PgRelation {
+    // SAFETY: takes the lock, which is kept to the end of the transaction, and closes the relation on drop.
+    unsafe { PgRelation::from_pg_owned(pg_sys::relation_open(relation, READ_LOCK)) }
+}
+
+pub fn relation_kind(relation: Oid) -> u8 {
+    // SAFETY: a catalog lookup.
+    unsafe { pg_sys::get_rel_relkind(relation) as u8 }
+}
+
+/// The name as SQL would need it written here.
+pub fn relation_name(relation: Oid) -> String {
+    // SAFETY: the output function returns a C string for any OID.
+    unsafe { string(pg_sys::OidOutputFunctionCall(pg_sys::F_REGCLASSOUT.into(), relation.into())) }
+}
+
+/// The bm25 indexes of a table, by name.
+pub fn shapes_of(table: Oid) -> Rc<[Rc<Shape>]> {
+    remembered(
+        |all| &mut all.shapes,
+        table,
+        || {
+            let table = open(table);
+            // SAFETY: the table is open.
+            let indexes = unsafe { oids(pg_sys::RelationGetIndexList(table.as_ptr())) };
+            let mut shapes: Vec<_> =
+                indexes.into_iter().filter_map(|index| Shape::read(&table, &open(index))).collect();
+            shapes.sort_by(|a, b| a.name.cmp(&b.name));
+            shapes.into_iter().map(Rc::new).collect()
+        },
+    )
+}
+
+/// `None` unless it is a bm25 index.
+pub fn shape_of(index: Oid) -> Option<Rc<Shape>> {
+    // SAFETY: a catalog lookup.
+    let table = unsafe { pg_sys::IndexGetRelation(index, true) };
+    (table != pg_sys::InvalidOid).then(|| shapes_of(table).iter().find(|shape| shape.index == index).cloned())?
+}
+
+/// A table's children at any depth, or an index's, locked.
+pub fn descendants(relation: Oid, lock: pg_sys::LOCKMODE) -> Vec<Oid> {
+    // SAFETY: catalog lookups; the list begins with the relation itself.
+    unsafe {
+        if !has_subclass(relation) {
+            return Vec::new();
+        }
+        oids(find_all_inheritors(relation, lock, std::ptr::null_mut())).split_off(1)
+    }
+}
+
+/// Rewrites an expression over one table for a parent or child of it, whose columns may lie in another order.
+pub fn translate(expr: Expr, from: Oid, to: Oid) -> Expr {
+    if from == to {
+        return expr;
+    }
+    // SAFETY: catalog lookups of a column that exists. One that `to` lacks gets a number that matches nothing.
+    expr.map_vars(|var| unsafe {
+        if var.varattno > 0 {
+            let number = pg_sys::get_attnum(to, pg_sys::get_attname(from, var.varattno, false));
+            var.varattno = if number > 0 { number } else { i16::MAX };
+        }
+    })
+}
+
+impl Shape {
+    fn read(table: &PgRelation, index: &PgRelation) -> Option<Self> {
+        // SAFETY: both are open, and what is read from the index is copied into a context that the result owns.
+        unsafe {
+            if !is_bm25(index.as_ptr()) {
+                return None;
+            }
+            let layout = Layout::of(index.as_ptr());
+            let descriptor = PgTupleDesc::from_pg_unchecked(table.rd_att);
+            let mut expressions = Expr::each_in(pg_sys::RelationGetIndexExpressions(index.as_ptr())).into_iter();
+            let column = |&number: &i16| match number {
+                0 => (expressions.next().expect("an index has an expression for each zero"), None),
+                _ => {
+                    let column = descriptor.get(number as usize - 1).expect("an indexed column exists");
+                    let var = pg_sys::makeVar(1, number, column.atttypid, column.atttypmod, column.attcollation, 0);
+                    (Expr::at(var), Some(string(column.attname.data.as_ptr())))
+                }
+            };
+            let numbers = (*index.rd_index).indkey.values.as_slice((*index.rd_index).indnkeyatts as usize);
+            let columns: Vec<_> = numbers.iter().map(column).collect();
+            let predicate = Expr::new(pg_sys::RelationGetIndexPredicate(index.as_ptr()));
+            let memory = Memory::new();
+            let keep = |expr: Expr| PgMemoryContexts::For(memory.0).switch_to(|_| expr.copy());
+            let fields = layout.fields.iter().map(|field| keep(columns[field.attribute].0)).collect();
+            let filters =
+                layout.columns.into_iter().map(|filter| (keep(columns[filter.attribute].0), filter)).collect();
+            let names = layout.fields.into_iter().map(|field| columns[field.attribute].1.clone().unwrap_or(field.name));
+            Some(Self {
+                index: index.oid(),
+                table: table.oid(),
+                name: string((*index.rd_rel).relname.data.as_ptr()),
+                is_valid: (*index.rd_index).indisvalid,
+                fields,
+                field_names: names.collect(),
+                filters,
+                predicate: predicate.map(keep),
+                words_per_row: Cell::new(None),
+                _memory: memory,
+            })
+        }
+    }
+
+    /// Of the indexes that cover a document, the one with the lowest preference is chosen, and then the first by name.
+    pub fn preference(&self, is_whole_row: bool) -> (bool, isize) {
+        let fields = self.fields.len() as isize;
+        (self.predicate.is_some(), if is_whole_row { -fields } else { fields })
+    }
+
+    pub fn filter_number(&self, expr: Expr, relation: i32) -> Option<usize> {
+        self.filters.iter().position(|(column, _)| expr.is_column(relation, *column))
+    }
+
+    /// Whether it holds for a child table what `parent` does for its own.
+    fn mirrors(&self, parent: &Self) -> bool {
+        let translated = |expr| translate(expr, parent.table, self.table);
+        self.fields.len() == parent.fields.len()
+            && self.fields.iter().zip(&parent.fields).all(|(own, &field)| own.is_column(1, translated(field)))
+            && self.predicate == parent.predicate.map(translated)
+    }
+}
+
+impl Family {
+    pub fn of(origin: Origin) -> Rc<Self> {
+        let key = (origin.table, origin.index, origin.with_children);
+        remembered(|all| &mut all.families, key, || Rc::new(Self::read(origin)))
+    }
+
+    fn read(origin: Origin) -> Self {
+        let mut family = Self::default();
+        let Some(lead) = shape_of(origin.index) else { return family };
+        let is_partitioned = relation_kind(origin.table) == pg_sys::RELKIND_PARTITIONED_TABLE;
+        let children = if origin.with_children { descendants(origin.table, READ_LOCK) } else { Vec::new() };
+        let attached: HashSet<Oid> = descendants(lead.index, pg_sys::NoLock as _).into_iter().collect();
+        for table in [origin.table].into_iter().chain(children) {
+            match relation_kind(table) {
+                pg_sys::RELKIND_PARTITIONED_TABLE => {}
+                pg_sys::RELKIND_FOREIGN_TABLE => family.foreign_table = Some(table),
+                _ => {
+                    let belongs = |shape: &&Rc<Shape>| match is_partitioned {
+                        true => attached.contains(&shape.index),
+                        false if table == lead.table => shape.index == lead.index,
+                        false => shape.is_valid && shape.mirrors(&lead),
+                    };
+                    if let Some(member) = shapes_of(table).iter().find(belongs) {
+                        family.by_table.insert(table, family.members.len());
+                        family.members.push(member.clone());
+                    }
+                }
+            }
+        }
+        family
+    }
+
+    /// The index of `table` among those that a call with these origins searches.
+    pub fn member(origins: impl IntoIterator<Item = Origin>, table: Oid) -> Option<Rc<Shape>> {
+        origins.into_iter().find_map(|origin| {
+            let family = Self::of(origin);
+            family.by_table.get(&table).map(|&position| family.members[position].clone())
+        })
+    }
+}
+
+/// Whether Citus keeps the table's rows in shards on other servers.
+pub fn is_distributed(table: Oid) -> bool {
+    const CATALOG: &CStr = c"pg_dist_partition";
+    // SAFETY: scans a catalog whose first column is the table's OID, and closes what it opens.
+    unsafe {
+        let catalog = pg_sys::get_relname_relid(CATALOG.as_ptr(), pg_sys::PG_CATALOG_NAMESPACE.into());
+        if catalog == pg_sys::InvalidOid {
+            return false;
+        }
+        let (catalog, mut key) = (open(catalog), pg_sys::ScanKeyData::default());
+        pg_sys::ScanKeyInit(&mut key, 1, pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into(), table.into());
+        let scan =
+            pg_sys::systable_beginscan(catalog.as_ptr(), pg_sys::InvalidOid, false, std::ptr::null_mut(), 1, &mut key);
+        let is_listed = !pg_sys::systable_getnext(scan).is_null();
+        pg_sys::systable_endscan(scan);
+        is_listed
+    }
+}

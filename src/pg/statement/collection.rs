@@ -1,0 +1,137 @@
+//! The rows that a search draws its statistics from: one index, or those of all a table's children.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use pgrx::PgSqlErrorCode;
+use pgrx::pg_sys::{self, Oid};
+
+use super::binding::Origin;
+use super::catalog::{Family, READ_LOCK, Shape, relation_name, shape_of};
+use super::ffi::PredicateLockRelation;
+use super::policy;
+use crate::pattern::Pattern;
+use crate::pg::error::Error;
+use crate::pg::index::Index;
+use crate::pg::options::Options;
+use crate::pg::storage::Snapshot;
+use crate::pg::synonyms::vocabulary;
+use crate::query::Vocabulary;
+use crate::row::Schema;
+use crate::score::Statistics;
+use crate::search::Selection;
+use crate::text::Analyzer;
+
+/// One index as a statement sees it.
+pub struct Part {
+    pub view: Snapshot,
+    pub analyzer: Analyzer,
+}
+
+#[derive(Default)]
+pub struct Snapshots(RefCell<HashMap<Oid, Rc<Part>>>);
+
+impl Snapshots {
+    pub fn get(&self, index: Oid) -> Rc<Part> {
+        let known = self.0.borrow().get(&index).cloned();
+        known.unwrap_or_else(|| {
+            let opened = Index::open(index, READ_LOCK);
+            // SAFETY: the index is open. The lock comes first, so that an insert is either seen or meets it.
+            unsafe { PredicateLockRelation(opened.raw(), pg_sys::GetActiveSnapshot()) };
+            let part = Rc::new(Part { view: opened.view(), analyzer: opened.analyzer() });
+            self.0.borrow_mut().insert(index, part.clone());
+            part
+        })
+    }
+}
+
+pub struct Collection {
+    origins: Vec<Origin>,
+    snapshots: Rc<Snapshots>,
+    /// The index that supplies the options.
+    pub lead: Rc<Shape>,
+    pub options: Options,
+    pub analyzer: Analyzer,
+    pub schema: Schema,
+    pub vocabulary: Rc<Vocabulary>,
+    /// Each index, with the rows that row security leaves of it.
+    counted: OnceCell<Vec<(Rc<Part>, Option<Selection>)>>,
+}
+
+impl Collection {
+    pub fn open(origins: &[Origin], snapshots: Rc<Snapshots>) -> Self {
+        let index = Index::open(origins[0].index, READ_LOCK);
+        let (options, analyzer) = (index.options().clone(), index.analyzer());
+        Self {
+            origins: origins.to_vec(),
+            snapshots,
+            lead: shape_of(index.oid()).expect("an open index has a shape"),
+            vocabulary: vocabulary(&options, analyzer),
+            options,
+            analyzer,
+            schema: Schema { columns: 0, ..index.schema() },
+            counted: OnceCell::new(),
+        }
+    }
+
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
+    }
+
+    /// The index that holds the rows of `table`, if one does.
+    pub fn member(&self, table: Oid) -> Option<Rc<Part>> {
+        Family::member(self.origins.iter().copied(), table).map(|shape| self.part(&shape))
+    }
+
+    fn part(&self, shape: &Shape) -> Rc<Part> {
+        let part = self.snapshots.get(shape.index);
+        if part.analyzer != self.analyzer {
+            let (name, lead) = (relation_name(shape.index), relation_name(self.lead.index));
+            let describe = |analyzer: Analyzer| {
+                format!("language = '{}', keep_accents = {}", analyzer.language.name(), analyzer.keep_accents)
+            };
+            let (found, wanted) = (describe(part.analyzer), describe(self.analyzer));
+            let message = format!("index {name} splits text differently from index {lead}");
+            Error::new(PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
+                .detail(format!("It was built with {found}."))
+                .hint(format!("Run ALTER INDEX {name} SET ({wanted}), and then REINDEX it."))
+                .raise();
+        }
+        part
+    }
+
+    /// A table among the collection's whose rows are on another server.
+    pub fn foreign_table(&self) -> Option<Oid> {
+        self.origins.iter().find_map(|&origin| Family::of(origin).foreign_table)
+    }
+
+    /// The statistics of the rows on this server.
+    pub fn statistics(&self, pattern: &Pattern) -> Statistics {
+        let parts = self.counted.get_or_init(|| self.count_parts());
+        let of_parts = parts.iter().map(|(part, visible)| part.view.statistics(pattern, visible.as_ref()));
+        let add = |mut sum: Statistics, more| {
+            sum.add(&more);
+            sum
+        };
+        of_parts.reduce(add).unwrap_or_else(|| Statistics::new(pattern))
+    }
+
+    fn count_parts(&self) -> Vec<(Rc<Part>, Option<Selection>)> {
+        let (mut counted, mut seen) = (Vec::new(), HashSet::default());
+        for &origin in &self.origins {
+            // The executor has not locked pruned partitions, and their indexes can be replaced until someone does.
+            for member in Family::of(origin).members.iter().filter(|member| member.table != origin.table) {
+                // SAFETY: takes a lock.
+                unsafe { pg_sys::LockRelationOid(member.table, READ_LOCK) };
+            }
+            let family = Family::of(origin);
+            let members = family.members.iter().filter(|member| seen.insert(member.index));
+            let members: Vec<_> = members.map(|shape| (&**shape, self.part(shape))).collect();
+            let is_restricted = !self.options.shared_statistics && policy::applies(origin);
+            let mut visible = is_restricted.then(|| policy::visible_rows(origin, &members).into_iter());
+            counted.extend(members.into_iter().map(|(_, part)| (part, visible.as_mut().and_then(Iterator::next))));
+        }
+        counted
+    }
+}

@@ -1,0 +1,301 @@
+//! Postgres's expression trees and lists, wrapped so that code which only inspects them needs no `unsafe`.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::{self, NonNull};
+
+use pgrx::pg_guard;
+use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid};
+
+use crate::pg::column::to_utf8;
+
+/// A well-formed expression, or a list of them, in a memory context that outlives the work at hand.
+#[derive(Clone, Copy)]
+pub struct Expr(NonNull<Node>);
+
+/// A node type and the tag that marks it.
+pub trait Tagged {
+    const TAG: NodeTag;
+}
+
+macro_rules! tagged {
+    ($($node:ident $tag:ident),* $(,)?) => {
+        $(impl Tagged for pg_sys::$node { const TAG: NodeTag = NodeTag::$tag; })*
+    };
+}
+
+tagged! {
+    Aggref T_Aggref, BoolExpr T_BoolExpr, BooleanTest T_BooleanTest, CaseExpr T_CaseExpr, CaseWhen T_CaseWhen,
+    CoalesceExpr T_CoalesceExpr, CoerceToDomainValue T_CoerceToDomainValue, CollateExpr T_CollateExpr, Const T_Const, CustomPath T_CustomPath,
+    CustomScan T_CustomScan, FieldSelect T_FieldSelect, FuncExpr T_FuncExpr, MinMaxExpr T_MinMaxExpr,
+    NullTest T_NullTest, OpExpr T_OpExpr, PlaceHolderVar T_PlaceHolderVar, PlannerInfo T_PlannerInfo, Query T_Query,
+    RangeTblRef T_RangeTblRef, FromExpr T_FromExpr, RelabelType T_RelabelType, RowExpr T_RowExpr,
+    ScalarArrayOpExpr T_ScalarArrayOpExpr, SubLink T_SubLink, Param T_Param, Var T_Var,
+}
+
+/// Allocates a zeroed node in the current memory context.
+pub fn make<T: Tagged + 'static>() -> &'static mut T {
+    // SAFETY: every node begins with its tag, and all zeroes is a valid value of its other fields.
+    unsafe {
+        let node = pg_sys::palloc0(size_of::<T>());
+        (*node.cast::<Node>()).type_ = T::TAG;
+        &mut *node.cast()
+    }
+}
+
+/// # Safety
+/// `list` is NIL or a list of pointers to `T`, and does not change while it is read.
+pub unsafe fn items<T>(list: *const List) -> impl DoubleEndedIterator<Item = *mut T> + ExactSizeIterator + Clone {
+    // SAFETY: the caller's promise.
+    unsafe { cells(list).iter().map(|cell| cell.ptr_value.cast()) }
+}
+
+/// # Safety
+/// `list` is NIL or a list of OIDs.
+pub unsafe fn oids(list: *const List) -> Vec<Oid> {
+    // SAFETY: the caller's promise.
+    unsafe { cells(list).iter().map(|cell| cell.oid_value).collect() }
+}
+
+unsafe fn cells<'a>(list: *const List) -> &'a [pg_sys::ListCell] {
+    // SAFETY: a list that is not NIL has `length` cells.
+    unsafe { list.as_ref().map_or(&[], |list| std::slice::from_raw_parts(list.elements, list.length as usize)) }
+}
+
+pub fn list_of<T>(pointers: impl IntoIterator<Item = *mut T>) -> *mut List {
+    // SAFETY: appends to a list made here, and does not follow the pointers.
+    pointers.into_iter().fold(ptr::null_mut(), |list, pointer| unsafe { pg_sys::lappend(list, pointer.cast()) })
+}
+
+pub fn expr_list(exprs: impl IntoIterator<Item = Expr>) -> *mut List {
+    list_of(exprs.into_iter().map(Expr::raw::<Node>))
+}
+
+/// # Safety
+/// `text` is a C string in the server's encoding.
+pub unsafe fn string(text: *const std::ffi::c_char) -> String {
+    // SAFETY: the caller's promise.
+    to_utf8(unsafe { CStr::from_ptr(text) }.to_bytes()).into_owned()
+}
+
+impl Expr {
+    /// # Safety
+    /// `node` is null or an expression as the type describes.
+    pub unsafe fn new<T>(node: *const T) -> Option<Self> {
+        NonNull::new(node.cast_mut().cast()).map(Self)
+    }
+
+    /// # Safety
+    /// As for [`Self::new`], and `node` is not null.
+    pub unsafe fn at<T>(node: *const T) -> Self {
+        Self(NonNull::new(node.cast_mut().cast()).expect("an expression is required here"))
+    }
+
+    /// # Safety
+    /// `list` is NIL or a list of expressions.
+    pub unsafe fn each_in(list: *const List) -> Vec<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { items::<Node>(list).filter_map(|node| Self::new(node)).collect() }
+    }
+
+    pub fn raw<T>(self) -> *mut T {
+        self.0.as_ptr().cast()
+    }
+
+    pub fn tag(self) -> NodeTag {
+        // SAFETY: the type's invariant.
+        unsafe { self.0.as_ref().type_ }
+    }
+
+    pub fn get<T: Tagged>(self) -> Option<&'static T> {
+        // SAFETY: the tag says what the node is.
+        (self.tag() == T::TAG).then(|| unsafe { &*self.raw() })
+    }
+
+    /// The operands of a function, operator, test or row; nothing for other nodes.
+    pub fn args(self) -> Vec<Self> {
+        // SAFETY: the tag says what the node is, and its operands are expressions.
+        unsafe {
+            match self.tag() {
+                NodeTag::T_FuncExpr => Self::each_in((*self.raw::<pg_sys::FuncExpr>()).args),
+                NodeTag::T_OpExpr => Self::each_in((*self.raw::<pg_sys::OpExpr>()).args),
+                NodeTag::T_ScalarArrayOpExpr => Self::each_in((*self.raw::<pg_sys::ScalarArrayOpExpr>()).args),
+                NodeTag::T_BoolExpr => Self::each_in((*self.raw::<pg_sys::BoolExpr>()).args),
+                NodeTag::T_MinMaxExpr => Self::each_in((*self.raw::<pg_sys::MinMaxExpr>()).args),
+                NodeTag::T_CoalesceExpr => Self::each_in((*self.raw::<pg_sys::CoalesceExpr>()).args),
+                NodeTag::T_RowExpr => Self::each_in((*self.raw::<pg_sys::RowExpr>()).args),
+                NodeTag::T_NullTest => vec![Self::at((*self.raw::<pg_sys::NullTest>()).arg)],
+                NodeTag::T_BooleanTest => vec![Self::at((*self.raw::<pg_sys::BooleanTest>()).arg)],
+                _ => Vec::new(),
+            }
+        }
+    }
+
+    /// The columns of a row, or any other expression by itself.
+    pub fn parts(self) -> Vec<Self> {
+        if self.tag() == NodeTag::T_RowExpr { self.args() } else { vec![self] }
+    }
+
+    pub fn is_boolean(self, operator: pg_sys::BoolExprType::Type) -> bool {
+        self.get::<pg_sys::BoolExpr>().is_some_and(|node| node.boolop == operator)
+    }
+
+    /// The conditions that all must hold for this one, or this list of them, to hold.
+    pub fn conjuncts(self) -> Vec<Self> {
+        let parts = match self.tag() {
+            // SAFETY: the tag says that it is a list.
+            NodeTag::T_List => unsafe { Self::each_in(self.raw()) },
+            _ if self.is_boolean(pg_sys::BoolExprType::AND_EXPR) => self.args(),
+            _ => return vec![self],
+        };
+        parts.into_iter().flat_map(Self::conjuncts).collect()
+    }
+
+    /// Without the casts and collations that change no bytes.
+    pub fn bare(self) -> Self {
+        let relabeled = self.get::<pg_sys::RelabelType>().map(|node| node.arg);
+        let inner = relabeled.or_else(|| self.get::<pg_sys::CollateExpr>().map(|node| node.arg));
+        // SAFETY: both nodes have an operand.
+        inner.map_or(self, |inner| unsafe { Self::at(inner) }.bare())
+    }
+
+    /// The value of a constant that is not NULL.
+    pub fn value(self) -> Option<Datum> {
+        self.get::<pg_sys::Const>().filter(|node| !node.constisnull).map(|node| node.constvalue)
+    }
+
+    pub fn type_id(self) -> Oid {
+        // SAFETY: the type's invariant.
+        unsafe { pg_sys::exprType(self.raw()) }
+    }
+
+    pub fn copy(self) -> Self {
+        // SAFETY: the type's invariant.
+        unsafe { Self::at(pg_sys::copyObjectImpl(self.raw())) }
+    }
+
+    pub fn is_volatile(self) -> bool {
+        // SAFETY: the type's invariant.
+        self.tag() != NodeTag::T_Const && unsafe { pg_sys::contain_volatile_functions(self.raw()) }
+    }
+
+    /// Whether `test` holds for this node or any beneath it. Subqueries are not entered.
+    pub fn any(self, mut test: impl FnMut(Self) -> bool) -> bool {
+        type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+        #[pg_guard]
+        unsafe extern "C-unwind" fn walk(node: *mut Node, context: *mut c_void) -> bool {
+            // SAFETY: Postgres passes back the context given below, and nodes of the same tree.
+            unsafe {
+                Expr::new(node).is_some_and(|expr| {
+                    let is_leaf = matches!(expr.tag(), NodeTag::T_Var | NodeTag::T_Const | NodeTag::T_Param);
+                    (*context.cast::<Test>())(expr)
+                        || !is_leaf && pg_sys::expression_tree_walker(node, Some(walk), context)
+                })
+            }
+        }
+        let mut test: Test = &mut test;
+        // SAFETY: the context is what `walk` expects.
+        unsafe { walk(self.raw(), (&raw mut test).cast()) }
+    }
+
+    /// A copy in which `replace` has had its say on each node, from the top down.
+    pub fn map(self, mut replace: impl FnMut(Self) -> Option<Self>) -> Self {
+        type Replace<'a> = &'a mut dyn FnMut(Expr) -> Option<Expr>;
+        #[pg_guard]
+        unsafe extern "C-unwind" fn mutate(node: *mut Node, context: *mut c_void) -> *mut Node {
+            // SAFETY: Postgres passes back the context given below, and nodes of the same tree.
+            unsafe {
+                match Expr::new(node).and_then(|expr| (*context.cast::<Replace>())(expr)) {
+                    Some(replacement) => replacement.raw(),
+                    #[cfg(feature = "pg15")]
+                    None => {
+                        type Typed = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
+                        type Untyped = unsafe extern "C-unwind" fn() -> *mut Node;
+                        pg_sys::expression_tree_mutator(
+                            node,
+                            Some(std::mem::transmute::<Typed, Untyped>(mutate)),
+                            context,
+                        )
+                    }
+                    #[cfg(not(feature = "pg15"))]
+                    None => pg_sys::expression_tree_mutator_impl(node, Some(mutate), context),
+                }
+            }
+        }
+        let mut replace: Replace = &mut replace;
+        // SAFETY: the context is what `mutate` expects.
+        unsafe { Self::at(mutate(self.raw(), (&raw mut replace).cast())) }
+    }
+
+    /// The nodes for which `test` holds, from the top down.
+    pub fn find_all(self, mut test: impl FnMut(Self) -> bool) -> Vec<Self> {
+        let mut found = Vec::new();
+        self.any(|node| {
+            found.extend(test(node).then_some(node));
+            false
+        });
+        found
+    }
+
+    pub fn has_vars(self) -> bool {
+        self.any(|node| matches!(node.tag(), NodeTag::T_Var | NodeTag::T_PlaceHolderVar))
+    }
+
+    /// Whether it reads the relation that has this number in the range table.
+    pub fn reads(self, relation: i32) -> bool {
+        self.any(|node| {
+            // SAFETY: the set belongs to the node.
+            let covers = |holder: &pg_sys::PlaceHolderVar| unsafe { pg_sys::bms_is_member(relation, holder.phrels) };
+            node.get::<pg_sys::Var>().is_some_and(|var| var.varno == relation) || node.get().is_some_and(covers)
+        })
+    }
+
+    /// Whether one evaluation serves a whole scan of `relation`.
+    pub fn is_fixed_for(self, relation: i32) -> bool {
+        let needs_its_parent = |node: Self| {
+            matches!(
+                node.tag(),
+                NodeTag::T_CaseTestExpr
+                    | NodeTag::T_SubPlan
+                    | NodeTag::T_Aggref
+                    | NodeTag::T_WindowFunc
+                    | NodeTag::T_GroupingFunc
+            )
+        };
+        self.tag() == NodeTag::T_Const || !(self.reads(relation) || self.is_volatile() || self.any(needs_its_parent))
+    }
+
+    /// Whether this expression over `relation` is `column`, which is written as the catalog does, over relation 1.
+    pub fn is_column(self, relation: i32, column: Self) -> bool {
+        let (expr, column) = (self.bare(), column.bare());
+        match (expr.get::<pg_sys::Var>(), column.get::<pg_sys::Var>()) {
+            (Some(var), Some(column)) => var.varno == relation && var.varattno == column.varattno,
+            (None, None) => expr.tag() == column.tag() && expr == column.map_vars(|var| var.varno = relation),
+            _ => false,
+        }
+    }
+
+    pub fn map_vars(self, mut edit: impl FnMut(&mut pg_sys::Var)) -> Self {
+        self.map(|node| {
+            let copy = make::<pg_sys::Var>();
+            *copy = *node.get()?;
+            edit(copy);
+            Some(Self(NonNull::from(copy).cast()))
+        })
+    }
+
+    /// Evaluates an expression that has no variables, parameters or subqueries, in the current memory context.
+    pub fn evaluate(self) -> Option<Datum> {
+        if self.tag() == NodeTag::T_Const {
+            return self.value();
+        }
+        // SAFETY: the type's invariant.
+        unsafe { Self::at(pg_sys::evaluate_expr(self.raw(), self.type_id(), -1, pg_sys::InvalidOid)) }.value()
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        // SAFETY: the type's invariant.
+        self.0 == other.0 || self.tag() == other.tag() && unsafe { pg_sys::equal(self.raw(), other.raw()) }
+    }
+}
