@@ -13,6 +13,7 @@ pub mod search;
 pub mod segment;
 mod simd;
 pub mod text;
+pub mod tune;
 
 #[cfg(feature = "pg")]
 #[allow(unsafe_code)]

@@ -3,14 +3,17 @@
 mod am;
 mod column;
 pub mod error;
+mod extension;
 mod index;
 mod options;
 mod planner;
 mod scan;
+mod shards;
 mod sql;
 mod statement;
 mod storage;
 mod synonyms;
+mod tune;
 
 use pgrx::prelude::*;
 
@@ -26,4 +29,5 @@ pub extern "C-unwind" fn _PG_init() {
     statement::catalog::init();
     scan::init();
     planner::init();
+    shards::init();
 }

@@ -4,6 +4,7 @@
 //! is registered with Postgres, so `ALTER INDEX ... SET` takes its lightest lock and blocks no reader or writer.
 
 mod alter;
+mod set;
 mod values;
 
 use pgrx::prelude::*;

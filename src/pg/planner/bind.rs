@@ -10,11 +10,12 @@ use super::choose::{Choice, Cover, ambiguous, choose, covers, not_indexed, parts
 use super::trace::{Scope, Traced, column_of_row, row_of};
 use crate::pg::column::TextKind;
 use crate::pg::error::Error;
+use crate::pg::shards;
 use crate::pg::sql::query::query_from_datum;
 use crate::pg::statement::binding::{Binding, Call, Kind, Origin, set_binding_type};
-use crate::pg::statement::catalog::{is_distributed, shapes_of, translate};
+use crate::pg::statement::catalog::{shapes_of, translate};
 use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
-use crate::pg::statement::search::{find_index, no_index, rows_are_elsewhere};
+use crate::pg::statement::search::{find_index, no_index};
 use crate::query::Query;
 
 struct Binder<'a> {
@@ -101,19 +102,23 @@ impl Binder<'_> {
         if self.is_in_doubt() && first.expr.type_id() != document.type_id() && parts_of(first.expr).is_none() {
             return Err(no_index());
         }
-        // Citus sends the call on as text, and each shard binds it to its own index.
-        if is_distributed(first.table) {
-            let is_local = is_text || known.as_ref().is_some_and(|query| query.statistics().is_none());
-            let scores = matches!(self.kind, Kind::Score | Kind::Distance);
-            return if scores && is_local { Err(rows_are_elsewhere(first.table)) } else { Ok(None) };
-        }
-        if may_name_index {
-            let name = known.as_ref().and_then(Query::index_name).map(str::to_owned).or_else(|| name_in(query));
-            return Ok(Some(self.bind_nameable(&branches, document, name)));
-        }
+        let bound = match may_name_index {
+            true => {
+                let name = known.as_ref().and_then(Query::index_name).map(str::to_owned).or_else(|| name_in(query));
+                self.bind_nameable(&branches, document, name)
+            }
+            false => self.bind_to_choice(&branches, document)?,
+        };
+        Ok(match branches.iter().find(|branch| shards::is_distributed(branch.table)) {
+            Some(branch) => shards::for_citus(self.root, branch.table, bound, &self.conditions(branch)),
+            None => Some(bound),
+        })
+    }
+
+    fn bind_to_choice(&mut self, branches: &[Traced], document: Expr) -> Result<Expr, Error> {
         let choices: Vec<_> = branches.iter().map(|branch| self.choose(branch)).collect();
         if let [Choice::Several(covers)] = &choices[..] {
-            return self.bind_by_values(first, covers, document).map(Some).ok_or_else(|| ambiguous(covers));
+            return self.bind_by_values(&branches[0], covers, document).ok_or_else(|| ambiguous(covers));
         }
         let covers = branches.iter().zip(choices).map(|(branch, choice)| match choice {
             Choice::One(cover) => Ok(cover),
@@ -121,8 +126,8 @@ impl Binder<'_> {
             Choice::None => Err(not_indexed(branch)),
         });
         let covers = covers.collect::<Result<Vec<_>, _>>()?;
-        let (binding, document) = self.binding(&branches, &covers, document)?;
-        Ok(Some(self.call(&binding, document)))
+        let (binding, document) = self.binding(branches, &covers, document)?;
+        Ok(self.call(&binding, document))
     }
 
     fn choose(&self, branch: &Traced) -> Choice {

@@ -1,7 +1,6 @@
 //! The bm25 indexes of a table and of its children, remembered until any relation's definition changes.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::CStr;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -266,24 +265,5 @@ impl Family {
             let family = Self::of(origin);
             family.by_table.get(&table).map(|&position| family.members[position].clone())
         })
-    }
-}
-
-/// Whether Citus keeps the table's rows in shards on other servers.
-pub fn is_distributed(table: Oid) -> bool {
-    const CATALOG: &CStr = c"pg_dist_partition";
-    // SAFETY: scans a catalog whose first column is the table's OID, and closes what it opens.
-    unsafe {
-        let catalog = pg_sys::get_relname_relid(CATALOG.as_ptr(), pg_sys::PG_CATALOG_NAMESPACE.into());
-        if catalog == pg_sys::InvalidOid {
-            return false;
-        }
-        let (catalog, mut key) = (open(catalog), pg_sys::ScanKeyData::default());
-        pg_sys::ScanKeyInit(&mut key, 1, pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into(), table.into());
-        let scan =
-            pg_sys::systable_beginscan(catalog.as_ptr(), pg_sys::InvalidOid, false, std::ptr::null_mut(), 1, &mut key);
-        let is_listed = !pg_sys::systable_getnext(scan).is_null();
-        pg_sys::systable_endscan(scan);
-        is_listed
     }
 }

@@ -17,6 +17,7 @@ use crate::pattern::{Facts, Pattern};
 use crate::pg::column::{TextKind, from_utf8};
 use crate::pg::error::Error;
 use crate::pg::options::{B, DELTA, K1, WEIGHTS, variant_named};
+use crate::pg::shards;
 use crate::query::{Context, Query, compile};
 use crate::score::{Parameters, Scorer, Statistics};
 use crate::text::Analyzer;
@@ -129,7 +130,13 @@ impl Search {
             searched: target.fields.iter().fold(0, |fields, field| fields | 1 << field),
         };
         let pattern = Rc::new(compile(&query, &context).unwrap_or_else(|error| Error::from(error).raise()));
-        Self { collection, target, pattern, query, statistics: OnceCell::new(), scorers: RefCell::default() }
+        let search =
+            Self { collection, target, pattern, query, statistics: OnceCell::new(), scorers: RefCell::default() };
+        if search.query.statistics().is_some() {
+            // Checking them also shows a shard that would match other rows than its coordinator.
+            search.statistics();
+        }
+        search
     }
 
     pub fn collection(&self) -> &Collection {
@@ -165,16 +172,7 @@ impl Search {
 
     /// The statistics that scores use: those that the query carries, or else the collection's.
     pub fn statistics(&self) -> &Statistics {
-        self.statistics.get_or_init(|| match (self.query.statistics(), self.collection.foreign_table()) {
-            (Some(json), _) => serde_json::from_str(json)
-                .ok()
-                .filter(|carried: &Statistics| carried.has_shape_of(&Statistics::new(&self.pattern)))
-                .unwrap_or_else(|| {
-                    Error::invalid_parameter("the statistics in the query were not gathered for it").raise()
-                }),
-            (None, Some(table)) => rows_are_elsewhere(table).raise(),
-            (None, None) => self.collection.statistics(&self.pattern),
-        })
+        self.statistics.get_or_init(|| shards::statistics(self))
     }
 
     /// # Safety
@@ -229,11 +227,4 @@ impl Search {
         }
         parameters
     }
-}
-
-/// A score from one server's statistics would quietly rank differently from the whole table's.
-pub fn rows_are_elsewhere(table: Oid) -> Error {
-    let message =
-        format!("cannot score with local statistics, as the rows of {} are on other servers", relation_name(table));
-    Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, message)
 }

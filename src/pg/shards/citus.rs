@@ -1,0 +1,195 @@
+//! Calls on a table that Citus distributes.
+//!
+//! Citus sends a statement to the shards as text, and each binds the calls to its own index. For a plain statement on
+//! one table it sends what the planner made of it, so there the statistics are gathered while planning and written into
+//! the query. For any other it sends the statement as typed, and a score is refused unless it is sure to be right.
+
+use std::cell::RefCell;
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, NodeTag, Oid, PlannerGlobal, PlannerInfo};
+use pgrx::{IntoDatum, PgMemoryContexts, PgSqlErrorCode};
+
+use super::functions::{carrying, tally_of};
+use super::remote::{self, call_of};
+use super::{function_name, search_alike, uses_statistics};
+use crate::pg::error::Error;
+use crate::pg::extension::{function, query_type};
+use crate::pg::sql::query::query_from_datum;
+use crate::pg::statement::Execution;
+use crate::pg::statement::binding::Call;
+use crate::pg::statement::catalog::{open, relation_name, shape_of};
+use crate::pg::statement::document::Parts;
+use crate::pg::statement::expr::{Expr, items};
+
+thread_local! {
+    /// For each plan being made, its searches with the constants that stand for their queries.
+    static GATHERED: RefCell<Vec<(*mut PlannerGlobal, Call, Expr)>> = const { RefCell::new(Vec::new()) };
+}
+
+struct ForgetPlan(*mut PlannerGlobal);
+
+impl Drop for ForgetPlan {
+    fn drop(&mut self) {
+        GATHERED.with_borrow_mut(|gathered| gathered.retain(|(plan, ..)| *plan != self.0));
+    }
+}
+
+/// Whether Citus keeps the table's rows in shards.
+pub fn is_distributed(table: Oid) -> bool {
+    shard_key(table).is_some()
+}
+
+/// The column that Citus distributes a table by. It has none for a table of one shard.
+fn shard_key(table: Oid) -> Option<Option<Expr>> {
+    // SAFETY: scans a catalog whose first column is the table's OID and whose third is a printed node.
+    unsafe {
+        let find =
+            |name: &std::ffi::CStr| pg_sys::get_relname_relid(name.as_ptr(), pg_sys::PG_CATALOG_NAMESPACE.into());
+        let catalog = open(Some(find(c"pg_dist_partition")).filter(|&catalog| catalog != pg_sys::InvalidOid)?);
+        let (by_table, mut key) = (find(c"pg_dist_partition_logical_relid_index"), pg_sys::ScanKeyData::default());
+        pg_sys::ScanKeyInit(&mut key, 1, pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into(), table.into());
+        let scan = pg_sys::systable_beginscan(catalog.as_ptr(), by_table, true, null_mut(), 1, &mut key);
+        let (row, mut is_null) = (pg_sys::systable_getnext(scan), false);
+        let found = (!row.is_null()).then(|| {
+            let column = pg_sys::heap_getattr(row, 3, catalog.rd_att, &mut is_null);
+            (!is_null).then(|| Expr::at(pg_sys::stringToNode(pg_sys::text_to_cstring(column.cast_mut_ptr()))))
+        });
+        pg_sys::systable_endscan(scan);
+        found
+    }
+}
+
+/// What to send in place of the call that was bound as `bound`, or `None` to send it as it was written.
+///
+/// `conditions` are what the statement demands of `table`, as relation 1.
+pub fn for_citus(root: &PlannerInfo, table: Oid, bound: Expr, conditions: &[Expr]) -> Option<Expr> {
+    let (call, key) = (Call::of(bound)?, shard_key(table)??);
+    if !uses_statistics(&call) {
+        // With the very query of the score, the shard's index ranks and matches in one pass.
+        return gathered(root, &call).map(|query| with_query(&call, query));
+    }
+    // SAFETY: the root is that of a query, and estimating changes nothing in it.
+    let (query, statement) = unsafe {
+        (
+            Expr::at(pg_sys::estimate_expression_value(std::ptr::from_ref(root).cast_mut(), call.query().raw())),
+            &*root.parse,
+        )
+    };
+    // Citus plans again when it knows the parameters.
+    if conditions.iter().any(|&condition| fixes(condition, key)) || query.any(is_parameter) || carries_statistics(query)
+    {
+        return None;
+    }
+    if query.tag() != NodeTag::T_Const || !is_plain(statement, table) {
+        needs_plain_statement(table, &call).raise();
+    }
+    if root.query_level > 1 {
+        // Citus runs a subquery that has a limit as a statement of its own, and so comes back here for it.
+        return statement.limitCount.is_null().then(|| needs_plain_statement(table, &call).raise());
+    }
+    let carrier = gathered(root, &call).or_else(|| gather(root, &call, query))?;
+    Some(with_query(&call, carrier))
+}
+
+fn is_parameter(node: Expr) -> bool {
+    node.get::<pg_sys::Param>().is_some_and(|parameter| parameter.paramkind == pg_sys::ParamKind::PARAM_EXTERN)
+}
+
+fn fixes(condition: Expr, key: Expr) -> bool {
+    let (Some(operator), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), &condition.args()[..]) else {
+        return false;
+    };
+    let is_value = |side: Expr| side.tag() == NodeTag::T_Const || is_parameter(side.bare());
+    // SAFETY: a catalog lookup.
+    let is_equality = unsafe { pg_sys::op_mergejoinable(operator.opno, left.type_id()) };
+    is_equality
+        && [(left, right), (right, left)].iter().any(|&(column, value)| column.is_column(1, key) && is_value(value))
+}
+
+fn carries_statistics(query: Expr) -> bool {
+    let known = query.value().filter(|_| query.type_id() == query_type());
+    // SAFETY: the constant is a `bm25query`.
+    known.is_some_and(|value| unsafe { query_from_datum(value, false) }.statistics().is_some())
+        || function_name(query) == Some(c"bm25_with_statistics")
+}
+
+fn is_plain(statement: &pg_sys::Query, table: Oid) -> bool {
+    // SAFETY: a range table is a list of its entries.
+    let reads_only_it =
+        unsafe { items::<pg_sys::RangeTblEntry>(statement.rtable).map(|entry| (*entry).relid).eq([table]) };
+    reads_only_it
+        && statement.commandType == pg_sys::CmdType::CMD_SELECT
+        && statement.cteList.is_null()
+        && !statement.hasSubLinks
+        && !statement.hasWindowFuncs
+}
+
+fn gathered(root: &PlannerInfo, call: &Call) -> Option<Expr> {
+    GATHERED.with_borrow(|gathered| {
+        gathered
+            .iter()
+            .find(|(plan, known, _)| *plan == root.glob && search_alike(known, call))
+            .map(|&(.., query)| query)
+    })
+}
+
+/// `None` if the query is NULL.
+fn gather(root: &PlannerInfo, call: &Call, query: Expr) -> Option<Expr> {
+    let document = call.document();
+    let parts = Parts::Texts(if document.tag() == NodeTag::T_RowExpr { document.args().len() } else { 1 });
+    let is_text = query.type_id() == pg_sys::TEXTOID;
+    // SAFETY: the constant is of the type that `is_text` says.
+    let search = unsafe { Execution::default().search(Some(call.binding), parts, query.value()?, is_text) };
+    let value = carrying(&search, tally_of(&search)).to_bytes().into_datum()?;
+    // SAFETY: the value is a `bm25query`.
+    let carrier = unsafe { Expr::at(pg_sys::makeConst(query_type(), -1, pg_sys::InvalidOid, -1, value, false, false)) };
+    PgMemoryContexts::CurrentMemoryContext.leak_and_drop_on_delete(ForgetPlan(root.glob));
+    GATHERED.with_borrow_mut(|gathered| gathered.push((root.glob, call.clone(), carrier)));
+    use_plan_once(call.expr.get::<pg_sys::FuncExpr>()?.funcid);
+    Some(carrier)
+}
+
+/// A plan with statistics in it is good for one run. This tells the session's cached statements that call `function`,
+/// the one being planned among them, to plan again, as a change to the function would.
+fn use_plan_once(function: Oid) {
+    let (cache, none) = (pg_sys::SysCacheIdentifier::PROCOID as _, pg_sys::Datum::null());
+    // SAFETY: such a notice can arrive at any time.
+    unsafe {
+        pg_sys::CallSyscacheCallbacks(cache, pg_sys::GetSysCacheHashValue(cache, function.into(), none, none, none))
+    }
+}
+
+/// The same call of the overload that takes a `bm25query`, with no binding.
+fn with_query(call: &Call, query: Expr) -> Expr {
+    let pg_sys::FuncExpr { funcid, funcresulttype, .. } = *call.expr.get().expect("a call is of a function");
+    let (mut types, mut count) = (null_mut(), 0);
+    // SAFETY: a catalog lookup, which makes an array of `count` types.
+    let types = unsafe {
+        pg_sys::get_func_signature(funcid, &mut types, &mut count);
+        std::slice::from_raw_parts_mut(types, count as usize)
+    };
+    types[1] = query_type();
+    let overload = function(function_name(call.expr).expect("a call is of a function"), types);
+    call_of(overload, funcresulttype, [call.document(), query.copy()].into_iter().chain(call.args[2..].iter().copied()))
+}
+
+fn needs_plain_statement(table: Oid, call: &Call) -> Error {
+    let name = relation_name(table);
+    let shape = call.binding.origins().next().and_then(|origin| shape_of(origin.index));
+    let columns = shape.map(|shape| {
+        let fields = call.binding.unpack().fields;
+        fields.iter().map(|&field| remote::print(shape.fields[field], table)).collect::<Vec<_>>().join(", ")
+    });
+    let document = columns.map_or(name.clone(), |columns| format!("({columns})"));
+    let search = format!("FROM {name} WHERE {document} @@@ 'words' ORDER BY score DESC LIMIT 10");
+    Error::new(
+        PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED,
+        format!("cannot rank all the shards of {name} in this statement"),
+    )
+    .detail("Citus would have each shard score with its own statistics.")
+    .hint(format!(
+        "Rank in a subquery that reads only that table and has a limit: \
+             SELECT * FROM (SELECT *, bm25_score({document}, 'words') AS score {search}) best;"
+    ))
+}
