@@ -37,7 +37,9 @@ pub(super) fn stem(analyzer: Analyzer, word: &str) -> Cow<'_, str> {
     if has_leftover_letter(language, stem.as_bytes()) {
         stem.to_mut().pop();
     }
-    if stem.is_empty() { word.into() } else { stem }
+    // Nothing of the word may be left: in Turkish, "dina" would become "t".
+    let is_lost = stem.is_empty() || (word.is_ascii() && !stem.starts_with(&word[..1]));
+    if is_lost { word.into() } else { stem }
 }
 
 /// Several stemmers drop accents on their own.
