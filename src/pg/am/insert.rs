@@ -38,7 +38,7 @@ pub unsafe extern "C-unwind" fn aminsert(
 unsafe fn lives_as_long_as_transaction(table: Relation, tid: ItemPointer) -> bool {
     // SAFETY: the caller's promise; a normal slot points to a row.
     unsafe {
-        let is_speculative = |page, slot: Option<pg_sys::ItemId>| {
+        let is_speculative = |page: pg_sys::Page, slot: Option<pg_sys::ItemId>| {
             slot.filter(|&slot| (*slot).lp_flags() == pg_sys::LP_NORMAL).is_some_and(|slot| {
                 let row = pg_sys::PageGetItem(page, slot).cast::<pg_sys::HeapTupleHeaderData>();
                 u32::from((*row).t_ctid.ip_posid) == pg_sys::SpecTokenOffsetNumber

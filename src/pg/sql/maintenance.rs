@@ -7,30 +7,10 @@ use pgrx::{PgSqlErrorCode, PgTupleDesc};
 use crate::pg::am;
 use crate::pg::error::Error;
 use crate::pg::index::Index;
+use crate::pg::statement::catalog::{READ_LOCK, descendants};
+use crate::pg::statement::search::require_select;
 use crate::pg::storage::{FORMAT_VERSION, Usage};
 use crate::search::View;
-
-const READ: LOCKMODE = pg_sys::AccessShareLock as _;
-
-unsafe extern "C-unwind" {
-    fn find_all_inheritors(parent: Oid, lock: i32, parent_counts: *mut *mut pg_sys::List) -> *mut pg_sys::List;
-}
-
-fn descendants(index: Oid, lock: LOCKMODE) -> Vec<Oid> {
-    // SAFETY: a catalog lookup, which gives a list of OIDs that begins with the index itself.
-    unsafe {
-        let list = pg_sys::ffi::pg_guard_ffi_boundary(|| find_all_inheritors(index, lock, std::ptr::null_mut()));
-        (1..(*list).length).map(|nth| (*(*list).elements.add(nth as usize)).oid_value).collect()
-    }
-}
-
-fn require_select(table: Oid) {
-    // SAFETY: catalog lookups.
-    unsafe {
-        let result = pg_sys::pg_class_aclcheck(table, pg_sys::GetUserId(), pg_sys::ACL_SELECT as _);
-        pg_sys::aclcheck_error(result, pg_sys::ObjectType::OBJECT_TABLE, pg_sys::get_rel_name(table));
-    }
-}
 
 /// Raises an error unless the current role owns the index.
 pub fn require_owner(index: Oid) {
@@ -54,7 +34,7 @@ fn open(oid: Oid, lock: LOCKMODE, authorize: impl FnOnce(Oid)) -> Index {
         let table = pg_sys::IndexGetRelation(oid, true);
         if table != pg_sys::InvalidOid {
             authorize(table);
-            pg_sys::LockRelationOid(table, READ);
+            pg_sys::LockRelationOid(table, READ_LOCK);
             pg_sys::LockRelationOid(oid, lock);
         }
         if pg_sys::get_rel_relkind(oid) == 0 {
@@ -63,7 +43,7 @@ fn open(oid: Oid, lock: LOCKMODE, authorize: impl FnOnce(Oid)) -> Index {
                 .raise();
         }
     }
-    let index = Index::open(oid, READ);
+    let index = Index::open(oid, READ_LOCK);
     if !index.is_valid() && !index.is_partitioned() {
         let message = format!("index \"{}\" is not valid", index.name());
         Error::new(PgSqlErrorCode::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, message)
@@ -88,9 +68,9 @@ fn for_each_stored(index: &Index, lock: LOCKMODE, mut visit: impl FnMut(&Index))
 
 #[pg_extern]
 fn bm25_info(index: Oid, fcinfo: pg_sys::FunctionCallInfo) -> pgrx::composite_type!('static, "record") {
-    let index = open(index, READ, require_select);
+    let index = open(index, READ_LOCK, |table| require_select(table, pg_sys::InvalidOid));
     let (mut usage, mut snapshots) = (Usage::default(), Vec::new());
-    for_each_stored(&index, READ, |index| {
+    for_each_stored(&index, READ_LOCK, |index| {
         snapshots.push(index.view());
         index.store().add_usage(&mut usage);
     });
@@ -119,15 +99,15 @@ fn bm25_info(index: Oid, fcinfo: pg_sys::FunctionCallInfo) -> pgrx::composite_ty
 
 #[pg_extern]
 fn bm25_check(index: Oid) {
-    for_each_stored(&open(index, READ, |_| require_owner(index)), READ, am::check);
+    for_each_stored(&open(index, READ_LOCK, |_| require_owner(index)), READ_LOCK, am::check);
 }
 
 #[pg_extern]
 fn bm25_optimize(index: Oid) {
-    const WRITE: LOCKMODE = pg_sys::RowExclusiveLock as _;
+    const WRITE_LOCK: LOCKMODE = pg_sys::RowExclusiveLock as _;
     // SAFETY: raises an error, or does nothing.
     unsafe { pg_sys::PreventCommandDuringRecovery(c"bm25_optimize()".as_ptr()) };
-    for_each_stored(&open(index, WRITE, |_| require_owner(index)), WRITE, |index| {
+    for_each_stored(&open(index, WRITE_LOCK, |_| require_owner(index)), WRITE_LOCK, |index| {
         am::flush_batches_of(index.oid());
         index.store().optimize();
     });

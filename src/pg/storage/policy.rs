@@ -33,6 +33,9 @@ const DEAD_SHARE: u32 = 5;
 /// Below this, a build would spend its time opening tiny runs.
 const LEAST_MEMORY: usize = 4 << 20;
 
+/// Above this, a builder would outgrow its 32-bit counts.
+const MOST_MEMORY: usize = 8 << 30;
+
 unsafe extern "C" {
     static autovacuum_work_mem: i32;
 }
@@ -44,7 +47,7 @@ pub fn memory_budget() -> usize {
         let is_autovacuum = pg_sys::MyBackendType == pg_sys::BackendType::B_AUTOVAC_WORKER;
         if is_autovacuum && autovacuum_work_mem != -1 { autovacuum_work_mem } else { pg_sys::maintenance_work_mem }
     };
-    (kilobytes as usize * 1024).max(LEAST_MEMORY)
+    (kilobytes as usize * 1024).clamp(LEAST_MEMORY, MOST_MEMORY)
 }
 
 /// Whether so many rows, from so many segments, can be merged into one.
