@@ -1,47 +1,17 @@
 //! Turns a document into a row's bytes.
 
-use super::{Document, Row, Schema, Tid, term_hash};
+use super::{Document, Lexicon, Row, Schema, Tid, term_hash};
 use crate::bytes::{put_size, put_string, put_varint};
 use crate::pattern::Place;
 use crate::text::{Analyzer, Word};
-use foldhash::HashMap;
 use std::cell::Cell;
 
 /// A lexicon that has grown to this many bytes is dropped after the row that it served.
-const LEXICON_BYTES: usize = 3 << 20;
+const LEXICON_BYTES: usize = 6 << 20;
 
-/// The words seen lately, so that each is stemmed once.
-struct Lexicon {
-    analyzer: Analyzer,
-    numbers: HashMap<Box<str>, u32>,
-    /// For each word, its term's hash and where its entry's beginning stands in `heads`.
-    words: Vec<(u32, std::ops::Range<usize>)>,
-    heads: Vec<u8>,
-}
-
-thread_local!(static LEXICON: Cell<Option<Lexicon>> = const { Cell::new(None) });
-
-impl Lexicon {
-    fn new(analyzer: Analyzer) -> Self {
-        Self { analyzer, numbers: HashMap::default(), words: Vec::new(), heads: Vec::new() }
-    }
-
-    fn number(&mut self, word: &str) -> u32 {
-        if let Some(&number) = self.numbers.get(word) {
-            return number;
-        }
-        crate::interrupt::check();
-        let (term, start, number) = (self.analyzer.term(word), self.heads.len(), self.words.len() as u32);
-        put_string(&mut self.heads, term.as_bytes());
-        put_string(&mut self.heads, if term == word { b"" } else { word.as_bytes() });
-        self.words.push((term_hash(term.as_bytes()), start..self.heads.len()));
-        self.numbers.insert(word.into(), number);
-        number
-    }
-
-    fn bytes(&self) -> usize {
-        self.words.len() * 96 + self.heads.len() * 2
-    }
+thread_local! {
+    /// The words seen lately.
+    static LEXICON: Cell<Option<Lexicon>> = const { Cell::new(None) };
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -68,23 +38,27 @@ impl Row {
         let kept = LEXICON.take().filter(|lexicon| lexicon.analyzer == *analyzer);
         let mut lexicon = kept.unwrap_or_else(|| Lexicon::new(*analyzer));
         let (mut lengths, mut tokens) = (vec![0; schema.fields], Vec::with_capacity(128));
+        let mut numbers = Vec::with_capacity(128);
         document.split(analyzer, &mut lengths, |field, word| {
-            if !wanted(&word) {
-                return;
+            if wanted(&word) {
+                lexicon.push_number(word.text, &mut numbers);
+                let place = Place { position: word.position, span: word.span };
+                tokens.push(Token { word: 0, field: field as u8, place });
             }
-            let number = lexicon.number(word.text);
-            let hash = lexicon.words[number as usize].0;
-            let place = Place { position: word.position, span: word.span };
-            tokens.push(Token { word: u64::from(hash) << 32 | u64::from(number), field: field as u8, place });
         });
+        lexicon.settle(&mut numbers);
+        for (token, number) in tokens.iter_mut().zip(numbers) {
+            token.word = u64::from(term_hash(lexicon.term(number))) << 32 | u64::from(number);
+        }
         tokens.sort_unstable();
 
         let (mut table, mut entries) = (Vec::with_capacity(1024), Vec::with_capacity(1024));
         for alike in tokens.chunk_by(|a, b| (a.word, a.field) == (b.word, b.field)) {
-            let (hash, head) = &lexicon.words[alike[0].word as u32 as usize];
+            let (hash, number) = ((alike[0].word >> 32) as u32, alike[0].word as u32);
             table.extend(hash.to_le_bytes());
             table.extend(u32::try_from(entries.len()).expect("a row's entries take under 4 GB").to_le_bytes());
-            entries.extend_from_slice(&lexicon.heads[head.clone()]);
+            put_string(&mut entries, lexicon.term(number));
+            put_string(&mut entries, lexicon.stem(number).map_or(b"", |_| lexicon.written(number)));
             entries.push(alike[0].field);
             put_size(&mut entries, alike.len());
             let mut previous = 0;
@@ -96,7 +70,7 @@ impl Row {
                 previous = place.position;
             }
         }
-        LEXICON.set((lexicon.bytes() < LEXICON_BYTES).then_some(lexicon));
+        LEXICON.set((lexicon.memory() < LEXICON_BYTES).then_some(lexicon));
         Self::assemble(tid, &lengths, document, &table, &entries)
     }
 

@@ -6,9 +6,11 @@
 
 mod analyze;
 mod document;
+mod lexicon;
 mod matching;
 
 pub use document::{Document, MAX_VALUES, Schema};
+pub(crate) use lexicon::{Lexicon, Sample};
 pub use matching::Mark;
 
 use crate::bytes::Reader;

@@ -37,6 +37,23 @@ pub struct FieldBlock {
     pub words: Buffer<u32>,
 }
 
+impl FieldBlock {
+    /// For each word number, how many of the `wanted` rows have it.
+    fn rows_of_words(&self, rows: &[u32], wanted: impl Fn(u32) -> bool, words: usize) -> impl Iterator<Item = u32> {
+        // With the last row that each was counted for.
+        let mut counts: smallvec::SmallVec<[(u32, u32); 16]> = smallvec::smallvec![(0, u32::MAX); words];
+        let (slots, mut rest) = (&mut counts[..], &self.words[..]);
+        for (&row, &tf) in rows.iter().zip(&*self.tf) {
+            let is_wanted = wanted(row);
+            for &word in rest.split_off(..tf as usize).expect("each occurrence has a word") {
+                let (count, last) = slots[word as usize];
+                slots[word as usize] = (count + u32::from(is_wanted & (last != row)), row);
+            }
+        }
+        counts.into_iter().map(|(count, _)| count)
+    }
+}
+
 impl Block {
     pub fn new(fields: usize) -> Self {
         Self { rows: Buffer::default(), fields: vec![FieldBlock::default(); fields] }
@@ -83,8 +100,13 @@ impl Block {
     /// Adds the rows that are `wanted` to the counts. Word numbers are read if `counts` has room for words.
     pub fn count(&self, wanted: impl Fn(u32) -> bool, counts: &mut Counts) {
         let present = self.present();
-        if present.is_power_of_two() && counts.words.is_empty() {
-            return counts.term.add(present, self.rows.iter().filter(|&&row| wanted(row)).count() as u32);
+        if present.is_power_of_two() {
+            counts.term.add(present, self.rows.iter().filter(|&&row| wanted(row)).count() as u32);
+            if !counts.words.is_empty() {
+                let rows = self.fields[present.ilog2() as usize].rows_of_words(&self.rows, wanted, counts.words.len());
+                counts.words.iter_mut().zip(rows).for_each(|(tally, rows)| tally.add(present, rows));
+            }
+            return;
         }
         let mut starts = [0; 32];
         let mut words: smallvec::SmallVec<[Fields; 16]> = smallvec::smallvec![0; counts.words.len()];

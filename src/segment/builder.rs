@@ -3,7 +3,6 @@
 use super::block::Block;
 use super::io::Sink;
 use super::keys::KeyColumnWriter;
-use super::term::Text;
 use super::words::{Occurrence, Words};
 use super::writer::Writer;
 use crate::row::{Document, Row, Schema, Tid};
@@ -11,7 +10,6 @@ use crate::text::Analyzer;
 use std::ops::Range;
 
 pub struct Builder {
-    analyzer: Analyzer,
     schema: Schema,
     tids: Vec<Tid>,
     /// By row, then field.
@@ -24,8 +22,8 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(analyzer: Analyzer, schema: Schema) -> Self {
-        let (tids, lengths, words, key_bytes) = Default::default();
-        Self { analyzer, schema, tids, lengths, words, key_bytes, keys: vec![Vec::new(); schema.columns] }
+        let (words, (tids, lengths, key_bytes)) = (Words::new(analyzer), Default::default());
+        Self { schema, tids, lengths, words, key_bytes, keys: vec![Vec::new(); schema.columns] }
     }
 
     pub fn rows(&self) -> u32 {
@@ -44,20 +42,13 @@ impl Builder {
     pub fn add(&mut self, tid: Tid, document: &Document) {
         let (row, start) = (self.begin_row(tid, document.keys()), self.lengths.len());
         self.lengths.resize(start + self.schema.fields, 0);
-        document.split(&self.analyzer, &mut self.lengths[start..], |field, word| {
-            let text = word.text;
-            let number = self.words.number(text.as_bytes(), || Text::from_slice(self.analyzer.term(text).as_bytes()));
-            self.words.push(number, row, field, word.position, word.span);
-        });
+        self.words.add_document(row, document, &mut self.lengths[start..]);
     }
 
     pub fn add_row(&mut self, analysed: &Row) {
         let row = self.begin_row(analysed.tid(), analysed.keys());
         self.lengths.extend_from_slice(analysed.lengths());
-        for entry in analysed.entries() {
-            let number = self.words.number(entry.word, || Text::from_slice(entry.term));
-            entry.places().for_each(|place| self.words.push(number, row, entry.field, place.position, place.span));
-        }
+        self.words.add_analysed(row, analysed);
     }
 
     fn begin_row<'k>(&mut self, tid: Tid, keys: impl Iterator<Item = (usize, &'k [u8])>) -> u32 {
@@ -87,10 +78,10 @@ impl Builder {
         }
         self.words.for_each_key(&rows, |key, stem, words, occurrences| {
             writer.begin_term(words.len());
-            for of_row in occurrences.chunk_by(|a, b| a.row == b.row) {
+            occurrences.for_each_row(|of_row| {
                 writer.make_room();
                 push_posting(&mut writer.block, of_row);
-            }
+            });
             writer.end_key(key, words, stem);
         });
         writer.finish(false)
@@ -115,7 +106,7 @@ impl Builder {
 }
 
 /// Adds one row's occurrences of a term, which are in order of field and position.
-#[inline]
+#[inline(always)]
 fn push_posting(block: &mut Block, mut occurrences: &[Occurrence]) {
     block.rows.push(occurrences[0].row);
     for (at, field) in block.fields.iter_mut().enumerate() {
