@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use pgrx::pg_sys::{Oid, ParallelContext, ParallelTableScanDescData, SharedFileSet};
 use pgrx::prelude::*;
 
-use super::build::{Gathered, finish, gather, spill};
+use super::build::{Gathered, finish, gather, report, spill};
 use super::runs::{Run, TempFile};
 use super::table::TableScan;
 use crate::pg::index::Index;
@@ -127,6 +127,7 @@ impl Team {
                 );
                 runs.extend(listed_runs(&TempFile::from_raw(file), pg_sys::BufFileSize(file) as u64));
             }
+            report(pg_sys::PROGRESS_CREATEIDX_TUPLES_DONE, (*shared).index_rows.load(Relaxed) as i64);
             (*info).ii_BrokenHotChain |= (*shared).has_broken_hot_chain.load(Relaxed);
             let table_rows = (*shared).table_rows.load(Relaxed) as f64;
             finish(index, runs);

@@ -72,7 +72,7 @@ impl Store {
     pub(super) fn claim_parts(self, ids: impl IntoIterator<Item = u64>, if_busy: IfBusy) -> Vec<Claimed> {
         let mut ids: Vec<u64> = ids.into_iter().collect();
         ids.sort_unstable();
-        let claim = |id| match fault::is_on("ignore_claims") {
+        let claim = |id| match if_busy == IfBusy::Wait && fault::is_on("ignore_claims") {
             false => self.claim(id, if_busy).map(|claim| (id, Some(claim))),
             true => Some((id, None)),
         };
