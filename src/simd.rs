@@ -138,6 +138,25 @@ fn keep_at_least_portable(rows: &mut [u32], values: &mut [f32], least: f32, from
     kept
 }
 
+/// For each of `wanted` that is among `keys`, which rise and are at most 128, adds its value times `factor` to its sum.
+#[inline(always)]
+pub fn add_found(keys: &[u32], values: &[u32], factor: u32, wanted: &[u32], sums: &mut [u32]) {
+    #[cfg(target_arch = "x86_64")]
+    if x86::has_avx512() {
+        // SAFETY: the CPU has the instructions.
+        return unsafe { x86::add_found(keys, values, factor, wanted, sums) };
+    }
+    add_found_portable(keys, values, factor, wanted, sums);
+}
+
+#[inline(always)]
+fn add_found_portable(keys: &[u32], values: &[u32], factor: u32, wanted: &[u32], sums: &mut [u32]) {
+    for (key, sum) in wanted.iter().zip(sums) {
+        let nth = keys.partition_point(|own| own < key).min(keys.len() - 1);
+        *sum = sum.wrapping_add(values[nth].wrapping_mul(factor * u32::from(keys[nth] == *key)));
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use bytemuck::cast;
@@ -163,6 +182,50 @@ mod x86 {
             at += 8;
         }
         found >= count
+    }
+
+    /// The lanes that a slice has values for.
+    #[inline(always)]
+    fn lanes(values: &[u32]) -> __mmask16 {
+        ((1u32 << values.len().min(16)) - 1) as __mmask16
+    }
+
+    /// Lanes past the end are all ones.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn load(values: &[u32]) -> __m512i {
+        // SAFETY: only lanes within the slice are read.
+        unsafe { _mm512_mask_loadu_epi32(_mm512_set1_epi32(-1), lanes(values), values.as_ptr().cast()) }
+    }
+
+    /// Sixteen binary searches at a time, in a table that stays in registers.
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    pub fn add_found(keys: &[u32], values: &[u32], factor: u32, wanted: &[u32], sums: &mut [u32]) {
+        let mut tables = [[_mm512_setzero_si512(); 8]; 2];
+        for (table, values) in tables.iter_mut().zip([keys, values]) {
+            for (nth, vector) in table.iter_mut().enumerate() {
+                *vector = load(&values[values.len().min(16 * nth)..]);
+            }
+        }
+        let entry = |table: &[__m512i; 8], at: __m512i| {
+            let quarter = |nth: usize| _mm512_permutex2var_epi32(table[2 * nth], at, table[2 * nth + 1]);
+            let choose =
+                |bit, low, high| _mm512_mask_blend_epi32(_mm512_test_epi32_mask(at, _mm512_set1_epi32(bit)), low, high);
+            choose(64, choose(32, quarter(0), quarter(1)), choose(32, quarter(2), quarter(3)))
+        };
+        for (wanted, sums) in wanted.chunks(16).zip(sums.chunks_mut(16)) {
+            let (wanted, mut at) = (load(wanted), _mm512_setzero_si512());
+            for step in [64, 32, 16, 8, 4, 2, 1] {
+                let next = _mm512_or_si512(at, _mm512_set1_epi32(step));
+                at = _mm512_mask_mov_epi32(at, _mm512_cmple_epu32_mask(entry(&tables[0], next), wanted), next);
+            }
+            let found = _mm512_cmpeq_epi32_mask(entry(&tables[0], at), wanted) & lanes(sums);
+            let more = _mm512_mullo_epi32(entry(&tables[1], at), _mm512_set1_epi32(factor as i32));
+            let total = _mm512_add_epi32(load(sums), more);
+            // SAFETY: only lanes within the slice are written.
+            unsafe { _mm512_mask_storeu_epi32(sums.as_mut_ptr().cast(), found, total) };
+        }
     }
 
     /// Does whole vectors only. Returns how many values it did, and how many of them it kept.
@@ -249,6 +312,19 @@ mod tests {
                 let (mut rows, mut values): (Vec<u32>, Vec<f32>) = (0..).zip(values.clone()).unzip();
                 let kept = keep(&mut rows, &mut values, least);
                 prop_assert_eq!(&rows.into_iter().zip(values).take(kept).collect::<Vec<_>>(), &wanted);
+            }
+        }
+
+        #[test]
+        fn every_level_adds_the_same_values(
+            table in prop::collection::btree_map(0..300u32, 0..9u32, 1..=128),
+            wanted in prop::collection::vec(0..310u32, 0..70),
+        ) {
+            let (keys, values): (Vec<u32>, Vec<u32>) = table.iter().unzip();
+            for add in [add_found, add_found_portable] {
+                let mut sums = vec![1; wanted.len()];
+                add(&keys, &values, 2, &wanted, &mut sums);
+                prop_assert!(wanted.iter().map(|key| 1 + 2 * table.get(key).unwrap_or(&0)).eq(sums));
             }
         }
 

@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod phrase;
+pub mod sketch;
 mod spelling;
 #[cfg(test)]
 mod tests;

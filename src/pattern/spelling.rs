@@ -17,27 +17,54 @@ impl Admission {
     }
 }
 
-const MAX_TYPOS: usize = 2;
-const BAND: usize = 2 * MAX_TYPOS + 1;
+pub(super) const MAX_TYPOS: usize = 2;
+pub(super) const BAND: usize = 2 * MAX_TYPOS + 1;
 const NO_LETTER: u32 = u32::MAX;
 
 pub struct Speller {
+    pub word: String,
     /// The typed letters, padded so that the band around any live depth can be sliced.
     letters: Vec<u32>,
     len: usize,
-    typos: usize,
-    prefix: bool,
+    pub typos: usize,
+    pub(super) prefix: bool,
 }
 
 /// The automaton after `depth` letters of a word.
 #[derive(Clone, Copy)]
 pub struct State {
     depth: usize,
-    /// Bit `j` of entry `e`: these letters are within `e` edits of the first `depth + j - MAX_TYPOS` typed ones.
-    within: [u8; MAX_TYPOS + 1],
-    /// Where a swap that the last letter began would land, by the edits before it.
-    swaps: [u8; MAX_TYPOS],
+    bits: Bits<1>,
     admission: Option<Admission>,
+}
+
+/// Has a byte for each of some words.
+#[derive(Clone, Copy)]
+pub(super) struct Bits<const WORDS: usize> {
+    /// Bit `j` of entry `e`: the letters so far are within `e` edits of the first `depth + j - MAX_TYPOS` typed ones.
+    pub within: [[u8; WORDS]; MAX_TYPOS + 1],
+    /// Where a swap that the last letter began would land, by the edits before it.
+    swaps: [[u8; WORDS]; MAX_TYPOS],
+}
+
+impl<const WORDS: usize> Bits<WORDS> {
+    pub const START: Self =
+        Self { within: [[0b00100; WORDS], [0b01100; WORDS], [0b11100; WORDS]], swaps: [[0; WORDS]; 2] };
+
+    /// Takes a letter of each word, which equals the typed ones at these bits of the band.
+    #[inline(always)]
+    pub fn advance(&mut self, equal: &[u8; WORDS]) {
+        for (word, &equal) in equal.iter().enumerate() {
+            let mut fewer = self.within[0][word];
+            self.within[0][word] &= equal;
+            for edits in 1..=MAX_TYPOS {
+                let (replaced, inserted, deleted) = (fewer, fewer >> 1, self.within[edits - 1][word] << 1);
+                let swapped = std::mem::replace(&mut self.swaps[edits - 1][word], fewer & equal >> 1) & equal << 1;
+                fewer = self.within[edits][word];
+                self.within[edits][word] = (fewer & equal | replaced | inserted | deleted | swapped) & 0b11111;
+            }
+        }
+    }
 }
 
 impl Speller {
@@ -46,21 +73,26 @@ impl Speller {
         letters.extend(word.chars().map(u32::from));
         let len = letters.len() - MAX_TYPOS;
         letters.extend([NO_LETTER; BAND]);
-        Self { letters, len, typos: MAX_TYPOS.min(typos.into()), prefix }
+        Self { word: word.into(), letters, len, typos: MAX_TYPOS.min(typos.into()), prefix }
     }
 
     pub fn admits(&self, word: &str) -> Option<Admission> {
+        if self.typos == 0 {
+            let is_admitted = if self.prefix { word.starts_with(&self.word) } else { word == self.word };
+            return is_admitted.then_some(Admission::Exact);
+        }
         word.chars().try_fold(self.start(), |state, letter| self.step(&state, letter))?.admission
     }
 
     pub fn start(&self) -> State {
-        self.judge(State { depth: 0, within: [0b00100, 0b01100, 0b11100], swaps: [0; 2], admission: None })
+        self.judge(State { depth: 0, bits: Bits::START, admission: None })
     }
 
     /// The state after one more letter, or `None` if no word that begins so is admitted.
     #[inline]
     pub fn step(&self, state: &State, letter: char) -> Option<State> {
-        let equal = self.band(state).iter().rev().fold(0, |bits, &typed| bits << 1 | u8::from(typed == letter as u32));
+        let equal =
+            self.band(state.depth).iter().rev().fold(0, |bits, &typed| bits << 1 | u8::from(typed == letter as u32));
         self.advance(state, equal)
     }
 
@@ -69,35 +101,36 @@ impl Speller {
         if self.advance(state, 0).is_some() {
             return (letter..=char::MAX).nth(1);
         }
-        let later = self.band(state).iter().filter_map(|&typed| char::from_u32(typed)).filter(|&typed| typed > letter);
+        let later =
+            self.band(state.depth).iter().filter_map(|&typed| char::from_u32(typed)).filter(|&typed| typed > letter);
         later.filter(|&typed| self.step(state, typed).is_some()).min()
     }
 
     #[inline]
-    fn band(&self, state: &State) -> &[u32; BAND] {
-        self.letters.get(state.depth..).and_then(<[u32]>::first_chunk).unwrap_or(&[NO_LETTER; BAND])
+    pub(super) fn band(&self, depth: usize) -> &[u32; BAND] {
+        self.letters.get(depth..).and_then(<[u32]>::first_chunk).unwrap_or(&[NO_LETTER; BAND])
+    }
+
+    /// The bit that stands for all the typed letters after so many of a word, if they are in the band.
+    #[inline]
+    pub(super) fn end_bit(&self, depth: usize) -> u8 {
+        let whole = (self.len + MAX_TYPOS).wrapping_sub(depth);
+        if whole < BAND { 1 << whole } else { 0 }
     }
 
     #[inline]
     fn advance(&self, state: &State, equal: u8) -> Option<State> {
-        let old = state.within;
-        let mut within = [old[0] & equal, 0, 0];
-        for edits in 1..=MAX_TYPOS {
-            let (replaced, inserted, deleted) = (old[edits - 1], old[edits - 1] >> 1, within[edits - 1] << 1);
-            let swapped = state.swaps[edits - 1] & equal << 1;
-            within[edits] = (old[edits] & equal | replaced | inserted | deleted | swapped) & 0b11111;
-        }
-        let swaps = [old[0] & equal >> 1, old[1] & equal >> 1];
-        let admission = state.admission.filter(|_| self.prefix);
-        (within[self.typos] != 0 || admission.is_some())
-            .then(|| self.judge(State { depth: state.depth + 1, within, swaps, admission }))
+        let (mut bits, admission) = (state.bits, state.admission.filter(|_| self.prefix));
+        bits.advance(&[equal]);
+        (bits.within[self.typos][0] != 0 || admission.is_some())
+            .then(|| self.judge(State { depth: state.depth + 1, bits, admission }))
     }
 
     #[inline]
     fn judge(&self, mut state: State) -> State {
-        let whole = (self.len + MAX_TYPOS).wrapping_sub(state.depth);
-        if whole < BAND && state.within[self.typos] >> whole & 1 == 1 {
-            let exact = state.within[0] >> whole & 1 == 1;
+        let end = self.end_bit(state.depth);
+        if state.bits.within[self.typos][0] & end != 0 {
+            let exact = state.bits.within[0][0] & end != 0;
             state.admission = state.admission.max(Some(if exact { Admission::Exact } else { Admission::Corrected }));
         }
         state

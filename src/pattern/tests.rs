@@ -25,7 +25,7 @@ fn follows(words: &[Vec<Place>], end: Option<u32>, slop: u32) -> bool {
 
 proptest! {
     #[test]
-    fn spellers_admit_by_edit_distance(typed in "[abé]{1,6}", words in prop::collection::vec("[abé]{1,7}", 20), typos in 0..3u8, prefix: bool) {
+    fn spellers_admit_by_edit_distance(typed in "[abé]{1,9}", words in prop::collection::vec("[abé]{1,10}", 20), typos in 0..3u8, prefix: bool) {
         let (speller, letters) = (Speller::new(&typed, typos, prefix), |word: &str| word.chars().collect::<Vec<_>>());
         for word in &words {
             let word_letters = letters(word);
@@ -33,6 +33,9 @@ proptest! {
             let edits = ends.map(|end| distance(&letters(&typed), &word_letters[..end])).min().unwrap();
             let wanted = (edits <= typos.into()).then_some(if edits == 0 { Admission::Exact } else { Admission::Corrected });
             prop_assert_eq!(speller.admits(word), wanted, "{}", word);
+            let mut drawn = vec![0; sketch::len(70)];
+            sketch::draw(&mut drawn, 67, word);
+            prop_assert!(wanted.is_none() || speller.sift(&drawn).contains(&67), "{}", word);
         }
     }
 

@@ -32,6 +32,7 @@ impl PartialEq for Hit {
 
 impl Eq for Hit {}
 
+#[derive(Clone)]
 pub struct Best {
     pub k: usize,
     pub after: Option<Hit>,

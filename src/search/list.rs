@@ -3,13 +3,13 @@
 use super::Work;
 use crate::bytes::set_bits;
 use crate::pattern::Fields;
-use crate::segment::{Block, Buffer, Found, Postings, Segment, WINDOW};
-use crate::simd::vectorized;
+use crate::segment::{BLOCK, Block, Buffer, Found, Postings, Segment, WINDOW};
+use crate::simd::{add_found, vectorized};
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Up to this many rows are looked up in a block one by one, without decoding it.
-const FEW: usize = 10;
+const FEW: usize = 6;
 
 /// Postings with a frequency for each of a unit's fields. All of a posting's may be 0.
 #[derive(Default)]
@@ -37,6 +37,37 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
+    /// Like `add`, for up to a block of postings that are in order, and that only these slots can want.
+    #[inline(always)]
+    fn add_block(&mut self, slots: Range<usize>, postings: &Decoded, range: Range<usize>, halves: u32) {
+        if slots.len() > 3 * range.len() + 16 {
+            return self.add(postings, range, halves);
+        }
+        let (keys, wanted) = (&postings.rows[range.clone()], &self.rows[slots.clone()]);
+        for (field, tfs) in postings.tfs.iter().enumerate() {
+            add_found(
+                keys,
+                &tfs[range.clone()],
+                halves,
+                wanted,
+                &mut self.tfs[field * self.rows.len()..][slots.clone()],
+            );
+        }
+    }
+
+    /// Like `add`, for postings that are in order.
+    pub fn add_sorted(&mut self, postings: &Decoded, range: Range<usize>) {
+        let mut at = 0;
+        for start in range.clone().step_by(BLOCK) {
+            let block = start..range.end.min(start + BLOCK);
+            let slots = at..at + self.rows[at..].partition_point(|&row| row <= postings.rows[block.end - 1]);
+            at = slots.end;
+            if !slots.is_empty() {
+                self.add_block(slots, postings, block, 1);
+            }
+        }
+    }
+
     /// Adds those of the postings in `range` that are wanted, each count as so many halves.
     #[inline(always)]
     pub fn add(&mut self, postings: &Decoded, range: Range<usize>, halves: u32) {
@@ -99,11 +130,16 @@ impl<'a> List<'a> {
     pub fn with_windows(mut self) -> Self {
         let (last_rows, mut block) = (self.postings.last_rows(), 0);
         self.starts.extend((0..=self.postings.segment().windows()).map(|window| {
-            let reach = &last_rows[block..last_rows.len().min(block + WINDOW / crate::segment::BLOCK + 1)];
+            let reach = &last_rows[block..last_rows.len().min(block + WINDOW / BLOCK + 1)];
             block += reach.partition_point(|&last| (last as usize) < window * WINDOW);
             block as u32
         }));
         self
+    }
+
+    /// The most that an occurrence adds to tf.
+    pub fn most_weight(&self) -> f32 {
+        self.by_word.as_ref().map_or(self.halves, |by_word| by_word.0.iter().copied().fold(0, u32::max)) as f32 / 2.0
     }
 
     pub fn blocks(&self) -> usize {
@@ -151,10 +187,11 @@ impl<'a> List<'a> {
         let Some((halves, block)) = self.by_word.as_deref_mut() else { return };
         self.postings.unpack(number, false, block);
         into.rows.extend(&block.rows);
-        for (field, tfs) in set_bits(self.fields).map(|field| &block.fields[field]).zip(&mut into.tfs) {
-            // Running totals first, so that no branch depends on a frequency.
-            let mut totals = vec![0u32; field.words.len() + 1];
-            let mut total = 0u32;
+        for (field, tfs) in set_bits(self.fields).zip(&mut into.tfs) {
+            // Running totals first, so that no branch depends on a frequency. They take the room of the positions.
+            let field = &mut block.fields[field];
+            let (totals, mut total) = (field.steps.reset(field.words.len() + 1), 0u32);
+            totals[0] = 0;
             for (sum, &word) in totals[1..].iter_mut().zip(&*field.words) {
                 total = total.wrapping_add(halves[word as usize]);
                 *sum = total;
@@ -225,7 +262,7 @@ vectorized! {
                 at += rows[at..].partition_point(|&row| row <= last);
                 decoded.clear(list.fields);
                 list.decode_block(block, true, decoded);
-                wanted.add(decoded, 0..decoded.rows.len(), list.halves);
+                wanted.add_block(start..at, decoded, 0..decoded.rows.len(), list.halves);
                 continue;
             }
             list.postings.load(block..block + 1);

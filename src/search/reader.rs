@@ -2,37 +2,37 @@
 //!
 //! A unit can expand to thousands of terms, most of them rare. Those are decoded at once into one pool.
 
-use super::list::{Decoded, List, Marks, Wanted, mark_counted};
+use super::list::{Decoded, List, Marks, Wanted, mark_counted, rows_in_window};
 use crate::pattern::{Fields, Unit};
-use crate::segment::{BLOCK, Segment, WINDOW};
+use crate::segment::{BLOCK, Buffer, RowSet, Segment, WINDOW};
 use std::cell::Cell;
 use std::ops::Range;
 
 /// Terms with up to this many postings are pooled.
-const RARE: u64 = 4 * BLOCK as u64;
+const RARE: u64 = if cfg!(test) { 200 } else { 1024 };
 
 pub struct Reader<'a> {
     pub fields: Fields,
     pub lists: Vec<List<'a>>,
-    /// In halves. Grouped by window, and in order if there is only one term.
+    /// In halves. In order, with one posting for each row.
     pub pool: Decoded,
     /// Where each window starts in the pool, and where the last one ends. Empty if the pool is.
     pool_starts: Vec<u32>,
-    pub terms: usize,
-    pub postings: u64,
 }
 
 /// Buffers that outlive a search, as clearing them would take a good part of its time.
 pub struct Scratch {
     pub decoded: Decoded,
     slots: Box<[u16; WINDOW]>,
+    /// By field and row of the window. All 0 between uses.
+    totals: Vec<Box<[u32; WINDOW]>>,
 }
 
 thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
 
 impl Scratch {
     pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let new = || Box::new(Self { decoded: Decoded::default(), slots: bytemuck::zeroed_box() });
+        let new = || Box::new(Self { decoded: Decoded::default(), slots: bytemuck::zeroed_box(), totals: Vec::new() });
         let mut scratch = SCRATCH.take().unwrap_or_else(new);
         let result = work(&mut scratch);
         SCRATCH.set(Some(scratch));
@@ -49,12 +49,11 @@ impl<'a> Reader<'a> {
     pub fn new(segment: &'a Segment, unit: &Unit) -> Self {
         let (found, fields) = (segment.find(unit), unit.fields);
         let (lists, pool, pool_starts) = Default::default();
-        let mut reader = Self { fields, lists, pool, pool_starts, terms: found.len(), postings: 0 };
+        let mut reader = Self { fields, lists, pool, pool_starts };
         let mut rare = None::<List>;
         reader.pool.clear(fields);
         for found in &found {
             crate::interrupt::check();
-            reader.postings += found.term.counts.term.rows();
             if found.term.counts.term.rows() > RARE {
                 reader.lists.push(List::new(segment, found, fields).with_windows());
                 continue;
@@ -66,30 +65,34 @@ impl<'a> Reader<'a> {
             tfs.for_each(|tf| *tf = tf.wrapping_mul(list.halves));
         }
         if rare.is_some() {
-            reader.group_pool(segment);
+            reader.merge_pool(segment);
         }
         reader
     }
 
-    fn group_pool(&mut self, segment: &Segment) {
+    /// Puts the pool in order, with one posting for each row.
+    fn merge_pool(&mut self, segment: &Segment) {
         let Decoded { rows, tfs } = &mut self.pool;
         segment.need(rows.iter().max().filter(|&&row| row < segment.rows()));
-        if rows.is_sorted() {
-            let start = |window| rows.partition_point(|&row| (row as usize) < window * WINDOW) as u32;
-            return self.pool_starts.extend((0..=segment.windows()).map(start));
+        if !rows.is_sorted_by(|a, b| a < b) {
+            let mut set = RowSet::empty(segment.rows());
+            rows.iter().for_each(|&row| set.insert(row));
+            let (count, rank) = (set.count() as usize, set.ranks());
+            let places: Vec<u32> = rows.iter().map(|&row| rank(row)).collect();
+            for tfs in tfs {
+                let (apart, sums) = (tfs.to_vec(), tfs.reset(count));
+                sums.fill(0);
+                apart.iter().zip(&places).for_each(|(&tf, &at)| sums[at as usize] = sums[at as usize].wrapping_add(tf));
+            }
+            let (apart, merged) = (rows.to_vec(), rows.reset(count));
+            apart.iter().zip(&places).for_each(|(&row, &at)| merged[at as usize] = row);
         }
-        self.pool_starts.resize(segment.windows() + 1, 0);
-        rows.iter().for_each(|&row| self.pool_starts[row as usize / WINDOW] += 1);
-        (1..self.pool_starts.len()).for_each(|window| self.pool_starts[window] += self.pool_starts[window - 1]);
-        let mut place = |&row: &u32| {
-            let end = &mut self.pool_starts[row as usize / WINDOW];
-            *end -= 1;
-            *end
-        };
-        let places: Vec<u32> = rows.iter().map(&mut place).collect();
-        for values in tfs.iter_mut().chain([rows]) {
-            values.to_vec().into_iter().zip(&places).for_each(|(value, &place)| values[place as usize] = value);
-        }
+        let start = |window| rows.partition_point(|&row| (row as usize) < window * WINDOW) as u32;
+        self.pool_starts.extend((0..=segment.windows()).map(start));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lists.is_empty() && self.pool.rows.is_empty()
     }
 
     #[inline]
@@ -109,12 +112,42 @@ impl<'a> Reader<'a> {
         self.lists.iter_mut().for_each(|list| list.mark(window, &mut scratch.decoded, marks));
     }
 
+    /// Marks the window's postings, and adds up their frequencies in `scratch` for `take_totals`.
+    pub fn total(&mut self, window: usize, scratch: &mut Scratch, marks: &mut Marks) {
+        let Scratch { decoded, totals, .. } = scratch;
+        totals.resize_with(totals.len().max(self.pool.tfs.len()), bytemuck::zeroed_box);
+        let mut add = |postings: &Decoded, range: Range<usize>, halves: u32| {
+            let rows = &postings.rows[range.clone()];
+            for (totals, tfs) in totals.iter_mut().zip(&postings.tfs) {
+                for (&row, &tf) in rows.iter().zip(&tfs[range.clone()]) {
+                    let at = row as usize % WINDOW;
+                    totals[at] = totals[at].wrapping_add(tf.wrapping_mul(halves));
+                    marks[at / 64] |= 1 << (at % 64);
+                }
+            }
+        };
+        add(&self.pool, self.pooled_in(window), 1);
+        for list in &mut self.lists {
+            decoded.clear(self.fields);
+            list.decode(list.blocks_in(window), None, decoded);
+            add(decoded, rows_in_window(&decoded.rows, window), list.halves);
+        }
+    }
+
+    /// The totals of all the rows that were marked, by field.
+    pub fn take_totals(&self, rows: &[u32], scratch: &mut Scratch, tfs: &mut Buffer<u32>) {
+        let fields = tfs.reset(rows.len() * self.pool.tfs.len()).chunks_mut(rows.len().max(1));
+        for (tfs, totals) in fields.zip(&mut scratch.totals) {
+            tfs.iter_mut().zip(rows).for_each(|(tf, &row)| *tf = std::mem::take(&mut totals[row as usize % WINDOW]));
+        }
+    }
+
     /// Adds the frequencies, in halves and by field, of the rows that `scratch` was last told to want: at least one,
     /// rising, and all in one window.
     pub fn gather(&mut self, rows: &[u32], scratch: &mut Scratch, tfs: &mut [u32]) {
         crate::interrupt::check();
         let mut wanted = Wanted { rows, slots: &scratch.slots, tfs };
-        wanted.add(&self.pool, self.pooled_in(rows[0] as usize / WINDOW), 1);
+        wanted.add_sorted(&self.pool, self.pooled_in(rows[0] as usize / WINDOW));
         self.lists.iter_mut().for_each(|list| list.gather(&mut wanted, &mut scratch.decoded));
     }
 }

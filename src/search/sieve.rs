@@ -6,17 +6,22 @@
 //! Invariant: a row that is dropped sums to less than `least`, or has no unit of the pass, or lacks a required one.
 
 use super::judge::Judge;
-use super::list::{Marks, rows_in_window};
+use super::list::rows_in_window;
 use super::plan::{Pass, Share};
 use super::reader::{Reader, Scratch};
 use crate::score::Ceiling;
-use crate::segment::{Buffer, RowSet, Segment, WINDOW, WINDOW_WORDS, count_bits, window_has};
-use crate::simd::{find_ones, keep_at_least, vectorized};
+use crate::segment::{Buffer, RowSet, Segment, WINDOW, WINDOW_WORDS, count_bits, list_rows, window_has};
+use crate::simd::{keep_at_least, vectorized};
+use itertools::Itertools;
 use std::cell::Cell;
 use std::ops::Range;
 
 /// Looking a row up costs about as much as reading this many postings.
-const POSTINGS_PER_PROBE: usize = 8;
+const POSTINGS_PER_PROBE: usize = 6;
+
+/// How much of the score to reach the units that are only looked up may bound. Nearer 1, almost every row that is
+/// read stays in reach, and looking them all up costs more than reading another unit.
+const SPARED_SHARE: f32 = 0.8;
 
 /// Rows of one window, rising, each with a sum.
 #[derive(Default)]
@@ -32,10 +37,20 @@ impl Candidates {
         self.sums.truncate(kept);
     }
 
-    fn set_rows(&mut self, marks: &[u64], window: usize) {
-        let count = count_bits(marks) as usize;
-        self.rows.truncate(0);
-        find_rows(marks, count, (window * WINDOW) as u32, self.rows.grow(count));
+    /// Puts the rows in order, and drops those outside the mask. The sums are left behind.
+    fn sort(&mut self, mask: Option<&[u64]>, window: usize) {
+        if self.rows.len() > 24 {
+            let mut marks = [0; WINDOW_WORDS];
+            self.rows.iter().for_each(|&row| marks[row as usize % WINDOW / 64] |= 1 << (row % 64));
+            marks.iter_mut().zip(mask.unwrap_or_default()).for_each(|(word, mask)| *word &= mask);
+            return list_rows(&marks, window, &mut self.rows);
+        }
+        self.rows
+            .iter_mut()
+            .filter(|row| mask.is_some_and(|mask| !window_has(mask, **row)))
+            .for_each(|row| *row = u32::MAX);
+        self.rows.sort_unstable();
+        self.rows.truncate(self.rows.partition_point(|&row| row != u32::MAX));
     }
 }
 
@@ -68,7 +83,7 @@ impl Workspace {
 struct Source<'p> {
     share: &'p Share,
     reader: usize,
-    /// For a single term: the most that it adds in each of its blocks, or if it is pooled, at each posting.
+    /// The most that it adds in each block of its one list, or at each posting of its pool. Empty if it has more.
     parts: Vec<f32>,
     /// The most that it adds in each window.
     bounds: Vec<f32>,
@@ -103,7 +118,8 @@ impl<'a> Sieve<'a> {
         let mut sources = Vec::with_capacity(pass.shares.len());
         for share in &pass.shares {
             let judge = &judges[share.scorer];
-            for reader in judge.readers_of(share.unit).filter(|&at| share.is_required || judge.readers[at].terms > 0) {
+            for reader in judge.readers_of(share.unit).filter(|&at| share.is_required || !judge.readers[at].is_empty())
+            {
                 crate::interrupt::check();
                 let (parts, bounds) = bounds(segment, &judge.readers[reader], &share.ceiling, &mut workspace.lengths);
                 sources.push(Source { share, reader, parts, bounds });
@@ -123,6 +139,22 @@ impl<'a> Sieve<'a> {
         windows.retain(|&(_, sum)| sum > 0.0);
         windows.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
         windows
+    }
+
+    /// A sum that `k` rows are likely to reach by a single unit, or 0.
+    pub fn guess(&self, k: usize) -> f32 {
+        let mut guess = 0.0;
+        for source in self.sources.iter().filter(|source| source.parts.len() >= k).sorted_by_key(|own| own.parts.len())
+        {
+            if source.bounds.iter().any(|&bound| bound > guess) {
+                let (len, step) = (source.parts.len(), (source.parts.len() / k / 4).max(1));
+                let ranges = (0..len).step_by(step).map(|start| start..len.min(start + step)).collect_vec();
+                let mut maxima = maxima(&source.parts, &ranges);
+                guess = maxima.select_nth_unstable_by_key(k - 1, |most| !most.to_bits()).1.max(guess);
+            }
+        }
+        // Bounds are rounded up, and are looser where b is not the default.
+        guess * 0.95
     }
 
     /// Leaves in `workspace.candidates` the window's rows whose sum is at least `least`, which is above 0.
@@ -148,7 +180,7 @@ impl<'a> Sieve<'a> {
         let Workspace { candidates, read: batch, sums, touched, tfs, lengths } = workspace;
         match self.present[looked_up..] {
             [] => {
-                candidates.set_rows(mask.unwrap_or_default(), window);
+                list_rows(mask.unwrap_or_default(), window, &mut candidates.rows);
                 candidates.sums.reset(candidates.rows.len()).fill(0.0);
             }
             [only] => {
@@ -161,15 +193,14 @@ impl<'a> Sieve<'a> {
                 }
             }
             ref several => {
-                let mut marks = [0; WINDOW_WORDS];
                 touched.truncate(0);
+                candidates.rows.truncate(0);
                 for &own in several {
                     read(own, batch, tfs, lengths);
-                    accumulate(batch, needed(self.below[looked_up]), sums, &mut marks);
+                    accumulate(batch, needed(self.below[looked_up]), sums, &mut candidates.rows);
                     touched.extend(&batch.rows[..batch.rows.len().min((WINDOW / 8).saturating_sub(touched.len()))]);
                 }
-                marks.iter_mut().zip(mask.unwrap_or_default()).for_each(|(word, mask)| *word &= mask);
-                candidates.set_rows(&marks, window);
+                candidates.sort(mask, window);
                 let own = candidates.sums.reset(candidates.rows.len());
                 own.iter_mut().zip(&*candidates.rows).for_each(|(own, &row)| *own = sums[row as usize % WINDOW]);
                 match touched.len() < WINDOW / 8 {
@@ -211,7 +242,7 @@ impl<'a> Sieve<'a> {
         self.present.sort_unstable_by(|a, b| price(a).total_cmp(&price(b)));
         let (mut looked_up, mut sum) = (0, 0.0);
         for at in 0..self.present.len() {
-            if sum + self.present[at].bound < least && looked_up + 1 < self.present.len() {
+            if sum + self.present[at].bound < least * SPARED_SHARE && looked_up + 1 < self.present.len() {
                 sum += self.present[at].bound;
                 self.present.swap(looked_up, at);
                 looked_up += 1;
@@ -238,32 +269,27 @@ impl<'a> Sieve<'a> {
 
 /// The `parts` and `bounds` of a source.
 fn bounds(segment: &Segment, reader: &Reader, ceiling: &Ceiling, lengths: &mut Buffer<u32>) -> (Vec<f32>, Vec<f32>) {
-    let windows = 0..segment.windows();
-    let mut parts;
-    let ranges: Vec<Range<usize>> = match (reader.terms, &reader.lists[..]) {
-        (1, [list]) => {
-            parts = list.postings.most(&ceiling.slopes);
-            windows.map(|window| list.blocks_in(window)).collect()
+    let mut ranges = (0..segment.windows()).map(|window| reader.pooled_in(window)).collect_vec();
+    let mut parts = vec![0.0; reader.pool.rows.len()];
+    for (slope, tfs) in ceiling.slopes.iter().zip(&reader.pool.tfs).filter(|(_, tfs)| !tfs.is_empty()) {
+        let (mut column, lengths) = (segment.lengths(slope.field), lengths.reset(parts.len()));
+        for (window, own) in ranges.iter().enumerate().filter(|(_, own)| !own.is_empty()) {
+            column.window(window).gather_floors(&reader.pool.rows[own.clone()], &mut lengths[own.clone()]);
         }
-        (1, _) => {
-            parts = vec![0.0; reader.pool.rows.len()];
-            let ranges: Vec<_> = windows.map(|window| reader.pooled_in(window)).collect();
-            for (slope, tfs) in ceiling.slopes.iter().zip(&reader.pool.tfs) {
-                let (mut column, lengths) = (segment.lengths(slope.field), lengths.reset(parts.len()));
-                for (window, own) in ranges.iter().enumerate().filter(|(_, own)| !own.is_empty()) {
-                    column.window(window).gather(&reader.pool.rows[own.clone()], &mut lengths[own.clone()]);
-                }
-                slope.add(tfs, 0.5, lengths, &mut parts);
-            }
-            ranges
-        }
-        _ => {
-            let bound = |window| if reader.postings_in(window) > 0 { ceiling.at(f32::MAX) } else { 0.0 };
-            return (Vec::new(), windows.map(bound).collect());
-        }
-    };
-    ceiling.saturate(&mut parts);
-    let bounds = maxima(&parts, &ranges);
+        slope.add(tfs, 0.5, lengths, &mut parts);
+    }
+    let mut bounds = maxima(&parts, &ranges);
+    for list in &reader.lists {
+        parts = list.postings.most(&ceiling.slopes);
+        ranges.iter_mut().enumerate().for_each(|(window, range)| *range = list.blocks_in(window));
+        // Rounded up, as there may be thousands to add.
+        let add = |(sum, most): (&mut f32, f32)| {
+            *sum = if most > 0.0 { (*sum + most * list.most_weight()).next_up() } else { *sum }
+        };
+        bounds.iter_mut().zip(maxima(&parts, &ranges)).for_each(add);
+    }
+    parts.truncate(if reader.lists.len() + usize::from(!reader.pool.rows.is_empty()) > 1 { 0 } else { usize::MAX });
+    [&mut parts, &mut bounds].into_iter().for_each(|xs| ceiling.saturate(xs));
     (parts, bounds)
 }
 
@@ -283,8 +309,8 @@ impl Source<'_> {
         let ceiling = &self.share.ceiling;
         into.rows.truncate(0);
         into.sums.truncate(0);
-        match (reader.terms, &mut reader.lists[..]) {
-            (1, [list]) => {
+        match (reader.pool.rows.is_empty(), &mut reader.lists[..]) {
+            (true, [list]) => {
                 let decoded = &mut scratch.decoded;
                 decoded.clear(reader.fields);
                 list.decode(list.blocks_in(window), Some((&self.parts, least)), decoded);
@@ -293,17 +319,25 @@ impl Source<'_> {
                 let tfs = decoded.tfs.iter().map(|tfs| &tfs[within.clone()]);
                 score(segment, ceiling, window, &into.rows, tfs, list.halves, lengths, &mut into.sums);
             }
-            (1, _) => {
+            (_, []) => {
                 into.rows.extend(&reader.pool.rows[reader.pooled_in(window)]);
                 into.sums.extend(&self.parts[reader.pooled_in(window)]);
             }
             _ => {
                 let mut marks = [0; WINDOW_WORDS];
-                reader.mark(window, scratch, &mut marks);
-                into.set_rows(&marks, window);
-                if !into.rows.is_empty() {
-                    look_up(segment, reader, ceiling, &into.rows, scratch, (tfs, lengths), &mut into.sums);
-                }
+                reader.total(window, scratch, &mut marks);
+                list_rows(&marks, window, &mut into.rows);
+                reader.take_totals(&into.rows, scratch, tfs);
+                score(
+                    segment,
+                    ceiling,
+                    window,
+                    &into.rows,
+                    tfs.chunks(into.rows.len().max(1)),
+                    1,
+                    lengths,
+                    &mut into.sums,
+                );
             }
         }
     }
@@ -340,37 +374,24 @@ fn score<'t>(
     let (xs, lengths) = (into.reset(rows.len()), lengths.reset(rows.len()));
     xs.fill(0.0);
     for (slope, tfs) in ceiling.slopes.iter().zip(tfs).filter(|(_, tfs)| tfs.iter().any(|&tf| tf > 0)) {
-        segment.lengths(slope.field).window(window).gather(rows, lengths);
+        segment.lengths(slope.field).window(window).gather_floors(rows, lengths);
         slope.add(tfs, halves as f32 / 2.0, lengths, xs);
     }
     ceiling.saturate(xs);
 }
 
 vectorized! {
-    fn find_rows(marks: &[u64], count: usize, first: u32, rows: &mut [u32]) {
-        if count > marks.len() {
-            find_ones(bytemuck::cast_slice(marks), count, rows);
-            return rows[..count].iter_mut().for_each(|row| *row += first);
-        }
-        let mut rows = rows.iter_mut();
-        for (group, start) in marks.chunks(64).zip((first..).step_by(64 * 64)) {
-            let used = group.iter().enumerate().fold(0u64, |used, (nth, &word)| used | u64::from(word != 0) << nth);
-            for nth in crate::bytes::set_bits(used) {
-                let bits = crate::bytes::set_bits(group[nth]);
-                bits.zip(&mut rows).for_each(|(bit, row)| *row = start + (nth * 64 + bit) as u32);
-            }
-        }
-    }
-
-    /// Marks the rows whose sum comes to `least`.
-    fn accumulate(batch: &Candidates, least: f32, sums: &mut [f32; WINDOW], marks: &mut Marks) {
+    /// Appends the rows whose sum comes to `least` by this batch.
+    fn accumulate(batch: &Candidates, least: f32, sums: &mut [f32; WINDOW], arrived: &mut Buffer<u32>) {
+        let (start, mut count) = (arrived.len(), 0);
+        let room = arrived.grow(batch.rows.len());
         for (&row, &more) in batch.rows.iter().zip(&*batch.sums) {
-            let at = row as usize % WINDOW;
-            sums[at] += more;
-            if sums[at] >= least {
-                marks[at / 64] |= 1 << (at % 64);
-            }
+            let before = sums[row as usize % WINDOW];
+            sums[row as usize % WINDOW] = before + more;
+            room[count] = row;
+            count += usize::from((before < least) & (before + more >= least));
         }
+        arrived.truncate(start + count);
     }
 
     fn add(more: &[f32], is_required: bool, sums: &mut [f32]) {

@@ -5,12 +5,14 @@ use super::judge::Judge;
 use super::matching::marks_of;
 use super::plan::{Pass, Plan};
 use super::reader::Scratch;
-use super::sieve::{Sieve, Workspace};
+use super::sieve::{Candidates, Sieve, Workspace};
 use super::signal::Values;
 use super::{Hit, Ranking, Recheck, Selection, View};
+use crate::bytes::set_bits;
 use crate::pattern::Facts;
 use crate::segment::{RowSet, Segment, WINDOW, rows_of};
 use itertools::Itertools;
+use smallvec::SmallVec;
 
 /// More rows than this never wait to be judged.
 const MOST_WAITING: usize = 1 << 17;
@@ -108,28 +110,78 @@ impl<'a> Search<'a, '_> {
     /// The rows that have a unit that scores.
     fn rank_scored(&mut self, part: &mut Part<'a>, pass: &Pass, workspace: &mut Workspace) {
         let mut sieve = Sieve::new(part.segment, part.within, pass, &part.judges, workspace);
-        // Where sums are as good as scores, the k-th best of them rules rows out, and judging can wait to the end.
-        let can_wait = pass.is_tight && part.signal.is_none() && self.best.after.is_none();
+        let mut floor = 0.0;
+        if self.is_tight(pass)
+            && self.best.worst().is_none()
+            && !pass.shares.iter().any(|share| share.is_required && pass.shares.len() > 1)
+        {
+            let selected = part.within.map_or(part.segment.rows(), RowSet::count).max(1);
+            let thinning = if selected < part.segment.rows() { 2 * (part.segment.rows() / selected) } else { 1 };
+            floor = sieve.guess(self.best.k.saturating_mul(thinning as usize));
+        }
+        if floor > 0.0 {
+            let before = self.best.clone();
+            self.sift_windows(part, pass, &mut sieve, floor, workspace);
+            let reached = self.least(pass, 0.0);
+            if reached >= floor {
+                return;
+            }
+            (*self.best, floor) = (before, reached);
+        }
+        self.sift_windows(part, pass, &mut sieve, floor, workspace);
+    }
+
+    /// Whether sums are as good as scores, so that the k-th best of them rules rows out, and judging can wait.
+    fn is_tight(&self, pass: &Pass) -> bool {
+        pass.is_tight && self.ranking.signal.is_none() && self.best.after.is_none()
+    }
+
+    /// Leaves out rows whose sum is below `floor`.
+    fn sift_windows(
+        &mut self,
+        part: &mut Part<'a>,
+        pass: &Pass,
+        sieve: &mut Sieve,
+        mut floor: f32,
+        workspace: &mut Workspace,
+    ) {
         let (k, most) = (self.best.k, part.signal.as_ref().map_or(0.0, |signal| signal.most));
-        let (mut waiting, mut floor, mut next_cut) = (Vec::<Proposal>::new(), 0.0f32, k);
+        let (mut waiting, mut loose, mut next_cut) = (Vec::<Proposal>::new(), Vec::<Proposal>::new(), k);
         for (window, bound) in sieve.windows() {
             let least = self.least(pass, most).max(floor);
             if bound < least {
                 break;
             }
             sieve.sift(window, least, &mut part.judges, self.scratch, workspace);
-            let candidates = &workspace.candidates;
-            waiting.extend(candidates.sums.iter().copied().zip(candidates.rows.iter().copied()));
-            if can_wait && waiting.len() >= next_cut {
-                floor = floor.max((f64::from(nth_best(&mut waiting, k - 1)) * (1.0 - 2.0 * pass.error)) as f32);
-                waiting.retain(|&(sum, _)| sum >= floor);
-                next_cut = waiting.len() + waiting.len() / 4 + 1;
+            let Candidates { rows, sums } = &mut workspace.candidates;
+            if rows.is_empty() {
+                continue;
             }
-            if !can_wait || waiting.len() > MOST_WAITING.max(k.saturating_mul(2)) {
+            if !self.is_tight(pass) {
+                waiting.extend(sums.iter().copied().zip(rows.iter().copied()));
+                self.judge_best_first(part, pass, &mut waiting);
+                continue;
+            }
+            // The sieve takes the odd very long row for shorter than it is.
+            let fields = set_bits(self.plan.scorers[0].pattern().fields);
+            let lengths: SmallVec<[_; 2]> =
+                fields.map(|field| part.segment.lengths(field).window(window).clone()).collect();
+            for proposal in sums.iter().copied().zip(rows.iter().copied()) {
+                if lengths.iter().all(|lengths| lengths.fits(proposal.1)) { &mut waiting } else { &mut loose }
+                    .push(proposal);
+            }
+            if waiting.len() >= next_cut {
+                floor = floor.max((f64::from(nth_best(&mut waiting, k - 1)) * (1.0 - 2.0 * pass.error)) as f32);
+                [&mut waiting, &mut loose].into_iter().for_each(|proposals| proposals.retain(|&(sum, _)| sum >= floor));
+                next_cut = k.max(waiting.len() + waiting.len() / 4);
+            }
+            if waiting.len() + loose.len() > MOST_WAITING.max(k.saturating_mul(2)) {
+                waiting.append(&mut loose);
                 self.judge_best_first(part, pass, &mut waiting);
                 next_cut = k;
             }
         }
+        waiting.append(&mut loose);
         self.judge_best_first(part, pass, &mut waiting);
     }
 

@@ -12,8 +12,6 @@ pub type Minima = [u16; 3];
 
 /// Makes a field that a block lacks add next to nothing.
 const ABSENT: f32 = 1e28;
-/// A stored minimum is below the true one by less than this factor.
-const ROUNDING: f32 = 1.0 + 1.0 / 120.0;
 
 pub fn pivot(words: u64, rows: u64) -> f32 {
     (words as f32 / rows.max(1) as f32).max(1.0) / 3.0
@@ -38,14 +36,6 @@ vectorized! {
         let (by_length, by_tf) = (slope.per_word - pivoted, (slope.flat - pivoted * pivot).max(0.0));
         for (((x, &length), &mixed), &tf) in xs.iter_mut().zip(minima[0]).zip(minima[1]).zip(minima[2]) {
             *x += 1.0 / (by_length * widen(length) + pivoted * widen(mixed) + by_tf * widen(tf));
-        }
-    }
-
-    /// Raises each block's x to one that some row of it reaches by this field alone.
-    pub fn raise_to_reached(slope: Slope, pivot: f32, pivoted: &[[u8; 2]], xs: &mut [f32]) {
-        let factor = slope.per_word.max(slope.flat / pivot) * ROUNDING;
-        for (x, &mixed) in xs.iter_mut().zip(pivoted) {
-            *x = x.max(1.0 / (factor * widen(mixed)));
         }
     }
 }

@@ -4,6 +4,7 @@
 //! cell's largest value and are listed after the cells.
 
 use super::WINDOW;
+use super::codec::Buffer;
 use super::io::{Chunk, Input, Output};
 use crate::simd::vectorized;
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,7 @@ impl ColumnReader<'_> {
 }
 
 /// One window of a column. Rows are taken modulo the window.
+#[derive(Clone)]
 pub struct Cells {
     bytes: Rc<Vec<u8>>,
     len: usize,
@@ -114,9 +116,17 @@ macro_rules! with_cells {
 impl Cells {
     #[inline]
     pub fn get(&self, row: u32) -> u32 {
-        let at = (row as usize % WINDOW).min(self.len - 1);
-        let cell = with_cells!(self, |cells, value| u32::from(value(cells[at])));
-        if cell < largest_cell(self.width) { cell } else { self.outlier(at as u32) }
+        if self.fits(row) { self.cell(row) } else { self.outlier(self.place(row) as u32) }
+    }
+
+    #[inline]
+    fn place(&self, row: u32) -> usize {
+        (row as usize % WINDOW).min(self.len - 1)
+    }
+
+    #[inline]
+    fn cell(&self, row: u32) -> u32 {
+        with_cells!(self, |cells, value| u32::from(value(cells[self.place(row)])))
     }
 
     #[cold]
@@ -129,17 +139,30 @@ impl Cells {
         &self.bytes[self.len * self.width..].as_chunks().0.as_chunks().0[..self.outliers]
     }
 
+    /// Whether `gather_floors` gives the row's very value.
     #[inline]
-    pub fn gather(&self, rows: &[u32], out: &mut [u32]) {
+    pub fn fits(&self, row: u32) -> bool {
+        self.cell(row) < largest_cell(self.width)
+    }
+
+    /// The rows' values, except that outliers come out too small.
+    #[inline]
+    pub fn gather_floors(&self, rows: &[u32], out: &mut [u32]) {
         with_cells!(self, |cells, value| {
             let last = cells[..self.len].len().checked_sub(1).expect("no window is empty");
             for (out, &row) in out.iter_mut().zip(rows) {
                 *out = u32::from(value(cells[(row as usize % WINDOW).min(last)]));
             }
         });
-        let largest = largest_cell(self.width);
-        if self.outliers > 0 && out.iter().fold(false, |any, &value| any | (value == largest)) {
-            out.iter_mut().zip(rows).filter(|(out, _)| **out == largest).for_each(|(out, &row)| *out = self.get(row));
+    }
+
+    /// Replaces `out` by the values of rising rows.
+    pub fn gather(&self, rows: &[u32], out: &mut Buffer<u32>) {
+        let (out, largest) = (out.reset(rows.len()), largest_cell(self.width));
+        self.gather_floors(rows, out);
+        let mut outliers = self.outliers().iter().map(|pair| pair.map(u32::from_le_bytes));
+        for (out, &row) in out.iter_mut().zip(rows).filter(|(out, _)| **out == largest) {
+            *out = outliers.find(|&[at, _]| at as usize == self.place(row)).map_or(largest, |[_, value]| value);
         }
     }
 

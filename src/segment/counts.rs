@@ -4,12 +4,13 @@
 //! corrections: a dictionary of the same counts for the dead rows alone, which VACUUM writes.
 
 use super::block::Block;
+use super::codec::Buffer;
 use super::dictionary::{Dictionary, DictionaryWriter};
 use super::io::{Input, Output, Sink};
 use super::postings::{DAMAGE, Postings};
-use super::rowset::rows_of;
+use super::rowset::list_rows;
 use super::term::{Counts, Tally, Term};
-use super::{RowSet, Segment, WINDOW, bounds};
+use super::{RowSet, Segment, bounds};
 use crate::bytes::Reader;
 use crate::pattern::Fields;
 use serde::{Deserialize, Serialize};
@@ -77,24 +78,18 @@ impl Segment {
 
     pub(super) fn count_totals(&self, rows: &RowSet) -> Totals {
         let mut totals = Totals::new(self.schema().fields);
-        let mut lengths: Vec<_> = (0..self.schema().fields).map(|field| self.lengths(field)).collect();
-        let (mut alike, mut count) = (0, 0);
+        let [mut listed, mut lengths, mut fields]: [Buffer<u32>; 3] = Default::default();
         for window in 0..self.windows() {
             crate::interrupt::check();
-            for row in rows_of(rows.window(window), (window * WINDOW) as u32) {
-                let mut fields = 0;
-                for (at, (lengths, words)) in lengths.iter_mut().zip(&mut totals.words).enumerate() {
-                    let length = lengths.get(row);
-                    *words += u64::from(length);
-                    fields |= Fields::from(length > 0) << at;
-                }
-                if fields != alike {
-                    totals.rows.add(std::mem::replace(&mut alike, fields), std::mem::take(&mut count));
-                }
-                count += 1;
+            list_rows(rows.window(window), window, &mut listed);
+            fields.reset(listed.len()).fill(0);
+            for (at, words) in totals.words.iter_mut().enumerate().filter(|_| !listed.is_empty()) {
+                self.lengths(at).window(window).gather(&listed, &mut lengths);
+                *words += lengths.iter().copied().map(u64::from).sum::<u64>();
+                fields.iter_mut().zip(&*lengths).for_each(|(own, &length)| *own |= Fields::from(length > 0) << at);
             }
+            fields.chunk_by(u32::eq).for_each(|alike| totals.rows.add(alike[0], alike.len() as u32));
         }
-        totals.rows.add(alike, count);
         totals
     }
 

@@ -47,11 +47,22 @@ pub struct Chunk {
 }
 
 /// The bytes of chunks that one backend keeps, over all its segments.
-const BUDGET: usize = 16 << 20;
+const BUDGET: usize = if cfg!(test) { 16 << 10 } else { 16 << 20 };
 
 thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
 
-struct Kept(Rc<Vec<u8>>);
+/// Bytes that count against the budget.
+pub struct Kept(pub Rc<Vec<u8>>);
+
+impl Kept {
+    /// Calls `make` for so many bytes only if there is room for them.
+    pub fn within_budget(len: usize, make: impl FnOnce() -> Rc<Vec<u8>>) -> Option<Self> {
+        (len <= BUDGET / 2 && SPENT.get() + len <= BUDGET + BUDGET / 16).then(make).map(|bytes| {
+            SPENT.set(SPENT.get() + bytes.len());
+            Self(bytes)
+        })
+    }
+}
 
 impl Drop for Kept {
     fn drop(&mut self) {
@@ -128,9 +139,10 @@ impl Input {
 
     fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
         let bytes = Rc::new(self.checked(chunk.span, chunk.checksum));
-        if self.keeps_chunks && !budget_is_spent() && bytes.len() < BUDGET / 16 {
-            SPENT.set(SPENT.get() + bytes.len());
-            chunk.kept.get_or_init(|| Kept(bytes.clone()));
+        if self.keeps_chunks
+            && let Some(kept) = Kept::within_budget(bytes.len(), || bytes.clone())
+        {
+            chunk.kept.get_or_init(|| kept);
         }
         bytes
     }

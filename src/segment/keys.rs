@@ -2,10 +2,11 @@
 //!
 //! A key's code is its number plus one; 0 is NULL. A row has one entry, or in an array column several.
 
+use super::codec::Buffer;
 use super::column::{Column, ColumnReader};
 use super::dictionary::{Cursor, Dictionary, DictionaryWriter};
 use super::io::Output;
-use super::rowset::{WINDOW_WORDS, rows_of};
+use super::rowset::{WINDOW_WORDS, list_rows, rows_of};
 use super::{RowSet, Segment, WINDOW};
 use serde::{Deserialize, Serialize};
 use std::ops::{Bound, Range, RangeBounds};
@@ -112,8 +113,12 @@ impl<'a> Keys<'a> {
         if self.column.rows.is_some() {
             self.entries().for_each(|(row, code)| counts[code as usize] += u32::from(rows.contains(row)));
         } else {
-            let mut codes = self.codes();
-            rows.iter().for_each(|row| counts[codes.get(row) as usize] += 1);
+            let (mut column, mut listed, mut codes) = (self.codes(), Buffer::default(), Buffer::default());
+            for window in 0..self.segment.windows() {
+                list_rows(rows.window(window), window, &mut listed);
+                column.window(window).gather(&listed, &mut codes);
+                codes.iter().for_each(|&code| counts[code as usize] += 1);
+            }
         }
         counts
     }

@@ -2,9 +2,12 @@
 
 use super::Segment;
 use super::dictionary::{Cursor, Union, Value};
+use super::io::Kept;
 use super::term::{Head, Term};
+use crate::pattern::sketch;
 use crate::pattern::{Admission, Form, Speller, State, Unit};
 use smallvec::SmallVec;
+use std::rc::Rc;
 
 /// A term with the words of it that a unit admits.
 pub struct Found {
@@ -86,10 +89,7 @@ impl Segment {
         terms.extend(stems.iter().filter_map(|stem| self.term(stem)));
         sort(&mut terms);
 
-        let admit = |word: &[u8]| {
-            let word = self.input.need(str::from_utf8(word).ok(), "a word is not valid UTF-8");
-            spellers.iter().filter_map(|speller| speller.admits(word)).max()
-        };
+        let admit = |word: &[u8]| spellers.iter().filter_map(|speller| speller.admits(self.text(word))).max();
         let found = terms.into_iter().filter(|term| term.counts.term.fields() & unit.fields != 0).map(|term| {
             let is_whole = unit.terms().any(|own| own.as_bytes() == &term.text[..]);
             let words = term.words.iter().take(if spellers.is_empty() { 0 } else { usize::MAX });
@@ -98,15 +98,54 @@ impl Segment {
         found.filter(|found| found.is_whole || found.spelled.iter().any(Option::is_some)).collect()
     }
 
-    /// Stops at each key that the speller admits, and leaps over those that begin in a way that it cannot.
+    fn text<'k>(&self, key: &'k [u8]) -> &'k str {
+        self.input.need(str::from_utf8(key).ok(), "a word is not valid UTF-8")
+    }
+
+    /// Stops at each key that the speller admits.
     fn walk(&self, speller: &Speller, mut each: impl FnMut(&Cursor)) {
         let mut cursor = self.memo.dictionary.cursor(&self.input);
+        if speller.typos == 0 {
+            let mut has_key = cursor.seek(speller.word.as_bytes());
+            while has_key && speller.admits(self.text(cursor.key())).is_some() {
+                each(&cursor);
+                has_key = cursor.advance();
+            }
+        } else if let Some(sketch) = self.sketch() {
+            for number in speller.sift(sketch).into_iter().take_while(|&number| number < self.memo.dictionary.len()) {
+                cursor.seek_number(number);
+                speller.admits(self.text(cursor.key())).inspect(|_| each(&cursor));
+            }
+        } else {
+            self.leap(speller, cursor, each);
+        }
+    }
+
+    /// `None` if the backend has no room for it.
+    fn sketch(&self) -> Option<&[u8]> {
+        let (dictionary, kept) = (&self.memo.dictionary, &self.memo.sketch);
+        let len = sketch::len(dictionary.len() as usize);
+        let draw_all = || {
+            let (input, mut bytes) = (self.input.keeping_nothing(), vec![0; len]);
+            let mut cursor = dictionary.cursor(&input);
+            for number in 0..dictionary.len() as usize {
+                cursor.advance();
+                sketch::draw(&mut bytes, number, self.text(cursor.key()));
+            }
+            Rc::new(bytes)
+        };
+        let kept = kept.get().or_else(|| Kept::within_budget(len, draw_all).map(|new| kept.get_or_init(|| new)))?;
+        Some(&kept.0)
+    }
+
+    /// Walks with no memory of its own, leaping over keys that begin in a way that the speller cannot admit.
+    fn leap(&self, speller: &Speller, mut cursor: Cursor, mut each: impl FnMut(&Cursor)) {
         // The letters read so far, each with the state after it.
         let (start, mut path, mut target) = (speller.start(), Vec::<(char, State)>::new(), String::new());
         let last = |path: &[(char, State)]| path.last().map_or(start, |step| step.1);
         let mut has_key = cursor.advance();
         while has_key {
-            let key = self.input.need(str::from_utf8(cursor.key()).ok(), "a word is not valid UTF-8");
+            let key = self.text(cursor.key());
             path.truncate(key.chars().zip(&path).take_while(|(letter, step)| *letter == step.0).count());
             let refused = key
                 .chars()

@@ -34,7 +34,7 @@ pub(crate) use {
     keys::Keys,
     lookup::{Found, distinct_terms},
     postings::Postings,
-    rowset::{WINDOW, WINDOW_WORDS, count_bits, rows_of, window_has},
+    rowset::{WINDOW, WINDOW_WORDS, count_bits, list_rows, rows_of, window_has},
     tids::TidReader,
 };
 
@@ -59,6 +59,9 @@ pub struct Memo {
     lengths: Vec<column::Column>,
     columns: Vec<keys::KeyColumn>,
     dictionary: dictionary::Dictionary,
+    /// Of the dictionary's keys, drawn for the first query with typos.
+    #[serde(skip)]
+    sketch: OnceCell<io::Kept>,
 }
 
 impl Memo {

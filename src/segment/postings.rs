@@ -15,8 +15,9 @@ use crate::simd::vectorized;
 use std::ops::Range;
 
 pub const DAMAGE: &str = "a block of postings is unreadable";
-/// Blocks are read at least this many bytes at a time.
-const READ_AHEAD: u64 = 4096;
+/// Blocks are read at least this many bytes at a time, and all at once if they take no more than `SHORT`.
+const READ_AHEAD: u64 = 2048;
+const SHORT: u64 = 24 << 10;
 /// No value of Postgres has more words. It keeps damaged frequencies from asking for all memory.
 const MOST_OCCURRENCES: u64 = 1 << 31;
 
@@ -109,15 +110,6 @@ impl<'a> Postings<'a> {
         xs
     }
 
-    /// For each block, an x that one of its rows is all but sure to reach.
-    pub fn reached(&self, slopes: &[Slope]) -> Vec<f32> {
-        let mut xs = vec![0.0; self.last_rows.len()];
-        for (slope, minima) in slopes.iter().filter_map(|slope| Some((slope, self.minima(slope.field)?))) {
-            bounds::raise_to_reached(*slope, self.segment.pivot(slope.field), minima[1], &mut xs);
-        }
-        xs
-    }
-
     /// Where a block's bytes start.
     #[inline(always)]
     fn offset(&self, block: usize) -> u64 {
@@ -133,7 +125,8 @@ impl<'a> Postings<'a> {
     pub fn load(&mut self, blocks: Range<usize>) {
         let (start, end) = (self.offset(blocks.start), self.offset(blocks.end));
         if start < self.loaded.start || end > self.loaded.end {
-            self.read(start..end.max(start + READ_AHEAD).min(self.blocks.len));
+            let len = self.blocks.len;
+            self.read(if len <= SHORT { 0..len } else { start..end.max(start + READ_AHEAD).min(len) });
         }
     }
 

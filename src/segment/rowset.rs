@@ -1,7 +1,8 @@
 //! Sets of a segment's rows.
 
+use super::codec::Buffer;
 use crate::bytes::set_bits;
-use crate::simd::vectorized;
+use crate::simd::{find_ones, vectorized};
 use std::ops::Range;
 
 /// Searches and columns take a segment's rows this many at a time. Unit tests cross windows with fewer rows.
@@ -58,6 +59,13 @@ impl RowSet {
         count_bits(&self.words)
     }
 
+    /// A function that tells how many of the set's rows are below a row.
+    pub fn ranks(&self) -> impl Fn(u32) -> u32 {
+        let before = |total: &mut u32, word: &u64| Some(std::mem::replace(total, *total + word.count_ones()));
+        let before: Vec<u32> = self.words.iter().scan(0, before).collect();
+        move |row| before[row as usize / 64] + (self.words[row as usize / 64] & !(!0 << (row % 64))).count_ones()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = u32> {
         rows_of(&self.words, 0)
     }
@@ -96,6 +104,33 @@ pub fn window_has(words: &[u64], row: u32) -> bool {
 }
 
 vectorized! {
+    /// Replaces `into` by the rows of a window's bitmap.
+    pub fn list_rows(marks: &[u64], window: usize, into: &mut Buffer<u32>) {
+        let (count, first) = (count_bits(marks) as usize, (window * WINDOW) as u32);
+        into.truncate(0);
+        let rows = into.grow(count);
+        if count > 3 * marks.len() {
+            find_ones(bytemuck::cast_slice(marks), count, rows);
+            return rows[..count].iter_mut().for_each(|row| *row += first);
+        }
+        // Two rows are written for each word whether it has them or not, which spares most branches.
+        let mut found = 0;
+        for (mut word, start) in marks.iter().copied().zip((first..).step_by(64)) {
+            let end = found + word.count_ones() as usize;
+            loop {
+                for row in &mut rows[found..found + 2] {
+                    *row = start + word.trailing_zeros();
+                    word &= word.wrapping_sub(1);
+                }
+                found += 2;
+                if word == 0 {
+                    break;
+                }
+            }
+            found = end;
+        }
+    }
+
     pub fn count_bits(words: &[u64]) -> u32 {
         words.iter().map(|word| u64::from(word.count_ones())).sum::<u64>() as u32
     }

@@ -5,6 +5,7 @@ use crate::bytes::set_bits;
 use crate::row::Tid;
 use crate::simd::select;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::rc::Rc;
 
 /// A group covers this many neighbouring TIDs, so most heap pages need one.
@@ -21,8 +22,14 @@ pub struct TidMap {
 struct Part {
     chunk: Chunk,
     groups: usize,
-    first_row: u32,
+    rows: Range<u32>,
     first_tid: Tid,
+}
+
+impl Part {
+    fn read(&self, input: &Input) -> Groups {
+        Groups { bytes: input.chunk(&self.chunk), len: self.groups, rows: self.rows.clone() }
+    }
 }
 
 impl TidMap {
@@ -46,7 +53,8 @@ impl TidMap {
                 out.extend(groups.iter().flat_map(|group| group.1.to_le_bytes()));
                 out.extend(groups.iter().flat_map(|group| group.2.to_le_bytes()));
             });
-            parts.push(Part { chunk, groups: groups.len(), first_row, first_tid });
+            let rows = first_row..first_row + groups.iter().map(|group| group.2.count_ones()).sum::<u32>();
+            parts.push(Part { chunk, groups: groups.len(), rows, first_tid });
         }
         Self { parts }
     }
@@ -59,7 +67,7 @@ impl TidMap {
     pub fn iter<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = Tid> {
         self.parts.iter().flat_map(|part| {
             crate::interrupt::check();
-            let groups = Groups { bytes: input.chunk(&part.chunk), len: part.groups };
+            let groups = part.read(input);
             let groups = (0..part.groups).map(move |at| groups.get(at));
             groups.flat_map(|(_, start, mask)| set_bits(mask).map(move |bit| start + bit as u64))
         })
@@ -69,12 +77,28 @@ impl TidMap {
 struct Groups {
     bytes: Rc<Vec<u8>>,
     len: usize,
+    rows: Range<u32>,
 }
 
 impl Groups {
     #[inline]
     fn first_rows(&self) -> &[[u8; 4]] {
         &self.bytes.as_chunks().0[..self.len]
+    }
+
+    /// The last group that does not start after the row. Pages hold about as many rows each, so it guesses well.
+    #[inline]
+    fn holder(&self, row: u32) -> usize {
+        let first_row = |at: usize| u32::from_le_bytes(self.first_rows()[at]);
+        let share = (row - self.rows.start) as f32 / self.rows.len() as f32;
+        let mut at = ((share * self.len as f32) as usize).min(self.len - 1);
+        while first_row(at) > row {
+            at -= 1;
+        }
+        while at + 1 < self.len && first_row(at + 1) <= row {
+            at += 1;
+        }
+        at
     }
 
     /// The starts, then the masks.
@@ -104,17 +128,15 @@ impl TidReader<'_> {
         let is_right = |at: usize| is_not_after(&self.parts[at]) && !self.parts.get(at + 1).is_some_and(&is_not_after);
         if !self.current.as_ref().is_some_and(|(at, _)| is_right(*at)) {
             let at = self.parts.partition_point(&is_not_after).checked_sub(1)?;
-            let part = &self.parts[at];
-            self.current = Some((at, Groups { bytes: self.input.chunk(&part.chunk), len: part.groups }));
+            self.current = Some((at, self.parts[at].read(self.input)));
         }
         self.current.as_ref().map(|(_, groups)| groups)
     }
 
     #[inline]
     pub fn tid(&mut self, row: u32) -> Tid {
-        let tid = self.groups(|part| part.first_row <= row).and_then(|groups| {
-            let after = groups.first_rows().partition_point(|first| u32::from_le_bytes(*first) <= row);
-            let (first, start, mask) = groups.get(after - 1);
+        let tid = self.groups(|part| part.rows.start <= row).and_then(|groups| {
+            let (first, start, mask) = groups.get(groups.holder(row));
             (row - first < mask.count_ones()).then(|| start + u64::from(select(mask, row - first)))
         });
         self.input.need(tid, "a row number is out of range")

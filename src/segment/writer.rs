@@ -45,11 +45,22 @@ impl<'a> Writer<'a> {
     pub fn new(sink: &'a mut dyn Sink, schema: Schema, tids: impl Iterator<Item = Tid>) -> Self {
         let (mut out, mut rows) = (Output::new(sink), 0);
         let tids = TidMap::write(&mut out, tids.inspect(|_| rows += 1));
-        let (lengths, columns, dictionary) = Default::default();
+        let (lengths, columns, dictionary, sketch) = Default::default();
         let totals = Totals::new(schema.fields);
         Self {
             out,
-            memo: Memo { schema, rows, terms: 0, has_stale_words: false, totals, tids, lengths, columns, dictionary },
+            memo: Memo {
+                schema,
+                rows,
+                terms: 0,
+                has_stale_words: false,
+                totals,
+                tids,
+                lengths,
+                columns,
+                dictionary,
+                sketch,
+            },
             dictionary: DictionaryWriter::default(),
             lengths: Vec::new(),
             term: OpenTerm::default(),
