@@ -88,12 +88,12 @@ class Cluster:
                 file.write(f"{name} = '{escaped}'\n")
         return self
 
-    def start(self, launcher: Sequence[str] = ()) -> Cluster:
-        """Returns once connections are accepted. `launcher` is a prefix, such as an emulator."""
+    def start(self) -> Cluster:
+        """Returns once connections are accepted."""
         with self.log.open("ab") as log:
             # Its own session keeps the terminal's Ctrl-C away from the server.
             postmaster = self._postmaster = subprocess.Popen(
-                [*launcher, self.bindir / "postgres"],
+                [self.bindir / "postgres"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -174,10 +174,11 @@ class Cluster:
             "PGCLIENTENCODING": "UTF8",
         }
 
-    def run(self, program: str, *arguments: str | Path) -> str:
+    def run(self, program: str, *arguments: str | Path, stdin: str = "") -> str:
         """Runs one of Postgres's programs in `directory`, against this cluster."""
         result = subprocess.run(
             [self.bindir / program, *arguments],
+            input=stdin,
             capture_output=True,
             text=True,
             check=False,
