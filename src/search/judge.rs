@@ -1,6 +1,7 @@
 //! Evaluates a pattern exactly on chosen rows of a segment.
 
-use super::reader::{Reader, Scratch};
+use super::reader::Reader;
+use super::scratch::Scratch;
 use super::{Recheck, Work};
 use crate::bytes::set_bits;
 use crate::pattern::{Facts, Form, Pattern, Place, Unit};
@@ -19,7 +20,6 @@ pub struct Judge<'a> {
     /// Where each unit's sequences start in `readers`, and where the last one's end. Empty if there are none.
     sequence_starts: Vec<usize>,
     facts: Facts,
-    tfs: Vec<u32>,
     placed: HashMap<Box<str>, Option<Postings<'a>>>,
 }
 
@@ -37,8 +37,7 @@ impl<'a> Judge<'a> {
                 sequence_starts.push(readers.len());
             }
         }
-        let (tfs, placed) = Default::default();
-        Self { pattern, segment, readers, sequence_starts, facts: Facts::new(pattern), tfs, placed }
+        Self { pattern, segment, readers, sequence_starts, facts: Facts::new(pattern), placed: HashMap::default() }
     }
 
     /// The readers of which one has every row that has the unit: its own, then those of its sequences.
@@ -64,7 +63,8 @@ impl<'a> Judge<'a> {
             let mut lengths: smallvec::SmallVec<[_; 2]> = set_bits(self.pattern.fields).map(lengths).collect();
             for (nth, &row) in batch.iter().enumerate() {
                 lengths.iter_mut().for_each(|(field, lengths)| self.facts.lengths[*field] = lengths.get(row));
-                let (fields, mut halves) = (self.facts.lengths.len(), self.tfs[nth..].iter().step_by(batch.len()));
+                let (fields, mut halves) =
+                    (self.facts.lengths.len(), scratch.tfs.iter().skip(nth).step_by(batch.len()));
                 for (tfs, unit) in self.facts.tf.chunks_mut(fields).zip(&self.pattern.units) {
                     set_bits(unit.fields).zip(&mut halves).for_each(|(at, &halves)| tfs[at] = f64::from(halves) / 2.0);
                 }
@@ -77,14 +77,12 @@ impl<'a> Judge<'a> {
     }
 
     fn gather(&mut self, rows: &[u32], scratch: &mut Scratch) {
-        self.tfs.clear();
-        scratch.want(rows);
-        for reader in &mut self.readers[..self.pattern.units.len()] {
-            let start = self.tfs.len();
-            self.tfs.resize(start + reader.fields.count_ones() as usize * rows.len(), 0);
-            reader.gather(rows, scratch, &mut self.tfs[start..]);
+        let (readers, mut start) = (&mut self.readers[..self.pattern.units.len()], 0);
+        scratch.want(rows, readers.iter().map(|reader| reader.pool.tfs.len()).sum());
+        for reader in readers {
+            reader.gather(rows, scratch, start);
+            start += reader.pool.tfs.len() * rows.len();
         }
-        self.tfs.resize(self.tfs.len().max(rows.len()), 0);
     }
 
     fn matches(&mut self, row: u32, recheck: Recheck) -> bool {

@@ -1,93 +1,15 @@
 //! One term's postings, as a unit counts them: in its fields, and only the words that it admits.
 
 use super::Work;
+use super::decoded::{Decoded, Marks, Wanted};
 use crate::bytes::set_bits;
 use crate::pattern::Fields;
-use crate::segment::{BLOCK, Block, Buffer, Found, Postings, Segment, WINDOW};
-use crate::simd::{add_found, vectorized};
-use smallvec::SmallVec;
+use crate::segment::{BLOCK, Block, Found, Postings, Segment, WINDOW};
+use crate::simd::vectorized;
 use std::ops::Range;
 
 /// Up to this many rows are looked up in a block one by one, without decoding it.
 const FEW: usize = 6;
-
-/// Postings with a frequency for each of a unit's fields. All of a posting's may be 0.
-#[derive(Default)]
-pub struct Decoded {
-    pub rows: Buffer<u32>,
-    pub tfs: SmallVec<[Buffer<u32>; 2]>,
-}
-
-impl Decoded {
-    #[inline]
-    pub fn clear(&mut self, fields: Fields) {
-        self.rows.truncate(0);
-        self.tfs.resize_with(fields.count_ones() as usize, Buffer::default);
-        self.tfs.iter_mut().for_each(|tfs| tfs.truncate(0));
-    }
-}
-
-/// Some rows of one window, rising, and the frequencies that have been gathered for them.
-pub struct Wanted<'a> {
-    pub rows: &'a [u32],
-    /// Where each of the rows stands in `rows`. The other entries are left over.
-    pub slots: &'a [u16; WINDOW],
-    /// In halves, by field of the unit and then by row.
-    pub tfs: &'a mut [u32],
-}
-
-impl Wanted<'_> {
-    /// Like `add`, for up to a block of postings that are in order, and that only these slots can want.
-    #[inline(always)]
-    fn add_block(&mut self, slots: Range<usize>, postings: &Decoded, range: Range<usize>, halves: u32) {
-        if slots.len() > 3 * range.len() + 16 {
-            return self.add(postings, range, halves);
-        }
-        let (keys, wanted) = (&postings.rows[range.clone()], &self.rows[slots.clone()]);
-        for (field, tfs) in postings.tfs.iter().enumerate() {
-            add_found(
-                keys,
-                &tfs[range.clone()],
-                halves,
-                wanted,
-                &mut self.tfs[field * self.rows.len()..][slots.clone()],
-            );
-        }
-    }
-
-    /// Like `add`, for postings that are in order.
-    pub fn add_sorted(&mut self, postings: &Decoded, range: Range<usize>) {
-        let mut at = 0;
-        for start in range.clone().step_by(BLOCK) {
-            let block = start..range.end.min(start + BLOCK);
-            let slots = at..at + self.rows[at..].partition_point(|&row| row <= postings.rows[block.end - 1]);
-            at = slots.end;
-            if !slots.is_empty() {
-                self.add_block(slots, postings, block, 1);
-            }
-        }
-    }
-
-    /// Adds those of the postings in `range` that are wanted, each count as so many halves.
-    #[inline(always)]
-    pub fn add(&mut self, postings: &Decoded, range: Range<usize>, halves: u32) {
-        const STRIDE: usize = 128;
-        for start in range.clone().step_by(STRIDE) {
-            let (mut hits, mut count) = ([(0u16, 0u16); STRIDE], 0);
-            for (&row, nth) in postings.rows[start..range.end.min(start + STRIDE)].iter().zip(0..) {
-                let slot = self.slots[row as usize % WINDOW].min((self.rows.len() - 1) as u16);
-                hits[count % STRIDE] = (slot, nth);
-                count += usize::from(self.rows[usize::from(slot)] == row);
-            }
-            for (sums, tfs) in self.tfs.chunks_mut(self.rows.len()).zip(&postings.tfs) {
-                for &(slot, nth) in &hits[..count] {
-                    let sum = &mut sums[usize::from(slot)];
-                    *sum = sum.wrapping_add(tfs[start + usize::from(nth)].wrapping_mul(halves));
-                }
-            }
-        }
-    }
-}
 
 pub struct List<'a> {
     pub postings: Postings<'a>,
@@ -142,7 +64,7 @@ impl<'a> List<'a> {
         self.by_word.as_ref().map_or(self.halves, |by_word| by_word.0.iter().copied().fold(0, u32::max)) as f32 / 2.0
     }
 
-    pub fn blocks(&self) -> usize {
+    fn blocks(&self) -> usize {
         self.postings.last_rows().len()
     }
 
@@ -152,9 +74,17 @@ impl<'a> List<'a> {
         self.starts[window] as usize..self.blocks().min(self.starts[window + 1] as usize + 1)
     }
 
-    /// Appends the postings of those blocks that are `wanted`.
+    /// The postings of these blocks, or of those whose bound is at least the one `wanted`.
     pub fn decode(&mut self, blocks: Range<usize>, wanted: Option<(&[f32], f32)>, into: &mut Decoded) {
+        into.clear(self.fields);
         decode(self, blocks, wanted, into);
+    }
+
+    /// Appends all the postings, with their frequencies in halves.
+    pub fn pour(&mut self, into: &mut Decoded) {
+        let start = into.rows.len();
+        decode(self, 0..self.blocks(), None, into);
+        into.tfs.iter_mut().flat_map(|tfs| &mut tfs[start..]).for_each(|tf| *tf = tf.wrapping_mul(self.halves));
     }
 
     /// Sets the bits of the window's rows that count.
@@ -205,19 +135,6 @@ impl<'a> List<'a> {
     }
 }
 
-/// A bit for each row of a window.
-pub type Marks = [u64; crate::segment::WINDOW_WORDS];
-
-/// Marks those of the postings in `range` that are in the window and have a frequency.
-#[inline(always)]
-pub fn mark_counted(postings: &Decoded, range: Range<usize>, window: usize, marks: &mut Marks) {
-    for tfs in &postings.tfs {
-        for (&row, &tf) in postings.rows[range.clone()].iter().zip(&tfs[range.clone()]) {
-            marks[row as usize % WINDOW / 64] |= u64::from(tf > 0 && row as usize / WINDOW == window) << (row % 64);
-        }
-    }
-}
-
 vectorized! {
     fn decode(list: &mut List, blocks: Range<usize>, wanted: Option<(&[f32], f32)>, into: &mut Decoded) {
         for block in blocks {
@@ -234,10 +151,10 @@ vectorized! {
             decoded.clear(list.fields);
             list.decode_block(block, !list.is_whole, decoded);
             if !list.is_whole {
-                mark_counted(decoded, 0..decoded.rows.len(), window, marks);
+                decoded.mark_counted(decoded.within(window), marks);
                 continue;
             }
-            let within = rows_in_window(&decoded.rows, window);
+            let within = decoded.within(window);
             // Neighbours share a word, so taking them in turn would make each wait for the last.
             let (early, late) = decoded.rows[within.clone()].split_at(within.len() / 2);
             let mut set = |row: u32| marks[row as usize % WINDOW / 64] |= 1 << (row % 64);
@@ -276,15 +193,4 @@ vectorized! {
             }
         }
     }
-}
-
-/// Which of some rising rows are in a window.
-#[inline(always)]
-pub fn rows_in_window(rows: &[u32], window: usize) -> Range<usize> {
-    let window_of = |row: &u32| *row as usize / WINDOW;
-    if rows.first().map(window_of) == Some(window) && rows.last().map(window_of) == Some(window) {
-        return 0..rows.len();
-    }
-    let start = rows.partition_point(|row| window_of(row) < window);
-    start..start + rows[start..].partition_point(|row| window_of(row) == window)
 }

@@ -1,8 +1,8 @@
 //! Finds all the rows that match, by combining bitmaps a window at a time, and scores rows that are given.
 
+use super::decoded::Marks;
 use super::judge::Judge;
-use super::list::Marks;
-use super::reader::Scratch;
+use super::scratch::{Scratch, with_scratch};
 use super::{Recheck, Selection, View};
 use crate::pattern::{Facts, Node, Pattern};
 use crate::row::Tid;
@@ -15,7 +15,7 @@ const MARKS_PER_PROBE: usize = 30;
 impl View {
     pub fn matching(&self, pattern: &Pattern, within: &Selection, recheck: Recheck) -> Selection {
         let mut facts = Facts::new(pattern);
-        Scratch::with(|scratch| {
+        with_scratch(|scratch, _| {
             let in_segment =
                 |segment: &Segment, rows: Option<&RowSet>| matching(segment, pattern, rows, scratch, recheck);
             self.select(within, in_segment, |row| row.evaluate(pattern, &mut facts))
@@ -24,7 +24,7 @@ impl View {
 
     /// Gives the score of each of these rows that matches, in no order.
     pub fn scores(&self, scorer: &Scorer, within: &Selection, recheck: Recheck, mut each: impl FnMut(Tid, f64)) {
-        Scratch::with(|scratch| {
+        with_scratch(|scratch, _| {
             for (segment, rows) in self.segments_in(within) {
                 let (mut cover, mut tids) = (Cover::new(segment, scorer.pattern(), scratch), segment.tids());
                 for window in 0..segment.windows() {
@@ -52,7 +52,7 @@ impl View {
             return self.rows.iter().find(|row| row.tid() == tid).map(|row| scorer.score(row));
         };
         let (mut judge, mut score) = (Judge::new(segment, scorer.pattern()), 0.0);
-        Scratch::with(|scratch| judge.evaluate(&[row], scratch, recheck, |_, facts| score = scorer.sum(facts)));
+        with_scratch(|scratch, _| judge.evaluate(&[row], scratch, recheck, |_, facts| score = scorer.sum(facts)));
         Some(score)
     }
 }

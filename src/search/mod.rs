@@ -4,15 +4,19 @@
 //! same. Bounds and single precision only spare rows from being asked about.
 
 mod best;
+mod candidates;
+mod decoded;
 mod judge;
 mod list;
 mod matching;
 mod plan;
 mod ranking;
 mod reader;
+mod scratch;
 mod selection;
 mod sieve;
 mod signal;
+mod source;
 mod statistics;
 #[cfg(test)]
 mod tests;

@@ -2,17 +2,17 @@
 //!
 //! A unit can expand to thousands of terms, most of them rare. Those are decoded at once into one pool.
 
-use super::list::{Decoded, List, Marks, Wanted, mark_counted, rows_in_window};
-use crate::pattern::{Fields, Unit};
-use crate::segment::{BLOCK, Buffer, RowSet, Segment, WINDOW};
-use std::cell::Cell;
+use super::decoded::{Decoded, Marks, Wanted};
+use super::list::List;
+use super::scratch::Scratch;
+use crate::pattern::Unit;
+use crate::segment::{BLOCK, RowSet, Segment, WINDOW};
 use std::ops::Range;
 
-/// Terms with up to this many postings are pooled.
+/// Terms with up to this many postings are pooled: their blocks span several windows, each of which would decode them.
 const RARE: u64 = if cfg!(test) { 200 } else { 1024 };
 
 pub struct Reader<'a> {
-    pub fields: Fields,
     pub lists: Vec<List<'a>>,
     /// In halves. In order, with one posting for each row.
     pub pool: Decoded,
@@ -20,36 +20,11 @@ pub struct Reader<'a> {
     pool_starts: Vec<u32>,
 }
 
-/// Buffers that outlive a search, as clearing them would take a good part of its time.
-pub struct Scratch {
-    pub decoded: Decoded,
-    slots: Box<[u16; WINDOW]>,
-    /// By field and row of the window. All 0 between uses.
-    totals: Vec<Box<[u32; WINDOW]>>,
-}
-
-thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
-
-impl Scratch {
-    pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let new = || Box::new(Self { decoded: Decoded::default(), slots: bytemuck::zeroed_box(), totals: Vec::new() });
-        let mut scratch = SCRATCH.take().unwrap_or_else(new);
-        let result = work(&mut scratch);
-        SCRATCH.set(Some(scratch));
-        result
-    }
-
-    /// Prepares for gathering these rows.
-    pub fn want(&mut self, rows: &[u32]) {
-        rows.iter().zip(0..=u16::MAX).for_each(|(&row, slot)| self.slots[row as usize % WINDOW] = slot);
-    }
-}
-
 impl<'a> Reader<'a> {
     pub fn new(segment: &'a Segment, unit: &Unit) -> Self {
         let (found, fields) = (segment.find(unit), unit.fields);
         let (lists, pool, pool_starts) = Default::default();
-        let mut reader = Self { fields, lists, pool, pool_starts };
+        let mut reader = Self { lists, pool, pool_starts };
         let mut rare = None::<List>;
         reader.pool.clear(fields);
         for found in &found {
@@ -59,10 +34,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             rare.iter_mut().for_each(|list| list.reopen(found));
-            let (list, start) = (rare.get_or_insert_with(|| List::new(segment, found, fields)), reader.pool.rows.len());
-            list.decode(0..list.blocks(), None, &mut reader.pool);
-            let tfs = reader.pool.tfs.iter_mut().flat_map(|tfs| &mut tfs[start..]);
-            tfs.for_each(|tf| *tf = tf.wrapping_mul(list.halves));
+            rare.get_or_insert_with(|| List::new(segment, found, fields)).pour(&mut reader.pool);
         }
         if rare.is_some() {
             reader.merge_pool(segment);
@@ -108,7 +80,7 @@ impl<'a> Reader<'a> {
     /// Sets the bits of the window's rows that have the unit.
     pub fn mark(&mut self, window: usize, scratch: &mut Scratch, marks: &mut Marks) {
         crate::interrupt::check();
-        mark_counted(&self.pool, self.pooled_in(window), window, marks);
+        self.pool.mark_counted(self.pooled_in(window), marks);
         self.lists.iter_mut().for_each(|list| list.mark(window, &mut scratch.decoded, marks));
     }
 
@@ -128,26 +100,25 @@ impl<'a> Reader<'a> {
         };
         add(&self.pool, self.pooled_in(window), 1);
         for list in &mut self.lists {
-            decoded.clear(self.fields);
             list.decode(list.blocks_in(window), None, decoded);
-            add(decoded, rows_in_window(&decoded.rows, window), list.halves);
+            add(decoded, decoded.within(window), list.halves);
         }
     }
 
-    /// The totals of all the rows that were marked, by field.
-    pub fn take_totals(&self, rows: &[u32], scratch: &mut Scratch, tfs: &mut Buffer<u32>) {
-        let fields = tfs.reset(rows.len() * self.pool.tfs.len()).chunks_mut(rows.len().max(1));
+    /// Moves the totals of all the rows that were marked to `scratch.tfs`.
+    pub fn take_totals(&self, rows: &[u32], scratch: &mut Scratch) {
+        let fields = scratch.tfs.reset(rows.len() * self.pool.tfs.len()).chunks_mut(rows.len().max(1));
         for (tfs, totals) in fields.zip(&mut scratch.totals) {
             tfs.iter_mut().zip(rows).for_each(|(tf, &row)| *tf = std::mem::take(&mut totals[row as usize % WINDOW]));
         }
     }
 
-    /// Adds the frequencies, in halves and by field, of the rows that `scratch` was last told to want: at least one,
-    /// rising, and all in one window.
-    pub fn gather(&mut self, rows: &[u32], scratch: &mut Scratch, tfs: &mut [u32]) {
+    /// Adds the frequencies, in halves and by field, to `scratch.tfs` from `start` on. The rows are those that it was
+    /// last told to want: at least one, rising, and all in one window.
+    pub fn gather(&mut self, rows: &[u32], scratch: &mut Scratch, start: usize) {
         crate::interrupt::check();
-        let mut wanted = Wanted { rows, slots: &scratch.slots, tfs };
-        wanted.add_sorted(&self.pool, self.pooled_in(rows[0] as usize / WINDOW));
+        let mut wanted = Wanted { rows, slots: &scratch.slots, tfs: &mut scratch.tfs[start..] };
+        wanted.add(&self.pool, self.pooled_in(rows[0] as usize / WINDOW));
         self.lists.iter_mut().for_each(|list| list.gather(&mut wanted, &mut scratch.decoded));
     }
 }

@@ -6,15 +6,10 @@
 //! Invariant: a row that is dropped sums to less than `least`, or has no unit of the pass, or lacks a required one.
 
 use super::judge::Judge;
-use super::list::rows_in_window;
-use super::plan::{Pass, Share};
-use super::reader::{Reader, Scratch};
-use crate::score::Ceiling;
-use crate::segment::{Buffer, RowSet, Segment, WINDOW, WINDOW_WORDS, count_bits, list_rows, window_has};
-use crate::simd::{keep_at_least, vectorized};
-use itertools::Itertools;
-use std::cell::Cell;
-use std::ops::Range;
+use super::plan::Pass;
+use super::scratch::{Scratch, Sums};
+use super::source::Source;
+use crate::segment::{RowSet, Segment, WINDOW, count_bits, list_rows};
 
 /// Looking a row up costs about as much as reading this many postings.
 const POSTINGS_PER_PROBE: usize = 6;
@@ -22,72 +17,6 @@ const POSTINGS_PER_PROBE: usize = 6;
 /// How much of the score to reach the units that are only looked up may bound. Nearer 1, almost every row that is
 /// read stays in reach, and looking them all up costs more than reading another unit.
 const SPARED_SHARE: f32 = 0.8;
-
-/// Rows of one window, rising, each with a sum.
-#[derive(Default)]
-pub struct Candidates {
-    pub rows: Buffer<u32>,
-    pub sums: Buffer<f32>,
-}
-
-impl Candidates {
-    fn keep_at_least(&mut self, least: f32) {
-        let kept = keep_at_least(&mut self.rows, &mut self.sums, least);
-        self.rows.truncate(kept);
-        self.sums.truncate(kept);
-    }
-
-    /// Puts the rows in order, and drops those outside the mask. The sums are left behind.
-    fn sort(&mut self, mask: Option<&[u64]>, window: usize) {
-        if self.rows.len() > 24 {
-            let mut marks = [0; WINDOW_WORDS];
-            self.rows.iter().for_each(|&row| marks[row as usize % WINDOW / 64] |= 1 << (row % 64));
-            marks.iter_mut().zip(mask.unwrap_or_default()).for_each(|(word, mask)| *word &= mask);
-            return list_rows(&marks, window, &mut self.rows);
-        }
-        self.rows
-            .iter_mut()
-            .filter(|row| mask.is_some_and(|mask| !window_has(mask, **row)))
-            .for_each(|row| *row = u32::MAX);
-        self.rows.sort_unstable();
-        self.rows.truncate(self.rows.partition_point(|&row| row != u32::MAX));
-    }
-}
-
-/// Buffers that outlive a search.
-pub struct Workspace {
-    pub candidates: Candidates,
-    read: Candidates,
-    /// By row of the window. All 0 between uses.
-    sums: Box<[f32; WINDOW]>,
-    touched: Buffer<u32>,
-    tfs: Buffer<u32>,
-    lengths: Buffer<u32>,
-}
-
-thread_local!(static WORKSPACE: Cell<Option<Box<Workspace>>> = const { Cell::new(None) });
-
-impl Workspace {
-    pub fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
-        let mut workspace = WORKSPACE.take().unwrap_or_else(|| {
-            let (candidates, read, touched, tfs, lengths) = Default::default();
-            Box::new(Self { candidates, read, sums: bytemuck::zeroed_box(), touched, tfs, lengths })
-        });
-        let result = work(&mut workspace);
-        WORKSPACE.set(Some(workspace));
-        result
-    }
-}
-
-/// A share of the score with one of its readers.
-struct Source<'p> {
-    share: &'p Share,
-    reader: usize,
-    /// The most that it adds in each block of its one list, or at each posting of its pool. Empty if it has more.
-    parts: Vec<f32>,
-    /// The most that it adds in each window.
-    bounds: Vec<f32>,
-}
 
 /// A source in the window at hand.
 #[derive(Clone, Copy)]
@@ -113,16 +42,14 @@ impl<'a> Sieve<'a> {
         within: Option<&'a RowSet>,
         pass: &'a Pass,
         judges: &[Judge],
-        workspace: &mut Workspace,
+        scratch: &mut Scratch,
     ) -> Self {
         let mut sources = Vec::with_capacity(pass.shares.len());
         for share in &pass.shares {
             let judge = &judges[share.scorer];
-            for reader in judge.readers_of(share.unit).filter(|&at| share.is_required || !judge.readers[at].is_empty())
-            {
+            for at in judge.readers_of(share.unit).filter(|&at| share.is_required || !judge.readers[at].is_empty()) {
                 crate::interrupt::check();
-                let (parts, bounds) = bounds(segment, &judge.readers[reader], &share.ceiling, &mut workspace.lengths);
-                sources.push(Source { share, reader, parts, bounds });
+                sources.push(Source::new(segment, share, at, &judge.readers[at], scratch));
             }
         }
         Self { segment, within, sources, present: Vec::new(), below: Vec::new() }
@@ -141,90 +68,73 @@ impl<'a> Sieve<'a> {
         windows
     }
 
-    /// A sum that `k` rows are likely to reach by a single unit, or 0.
+    /// A sum that `k` of the rows are likely to reach by one unit alone, or 0.
     pub fn guess(&self, k: usize) -> f32 {
-        let mut guess = 0.0;
-        for source in self.sources.iter().filter(|source| source.parts.len() >= k).sorted_by_key(|own| own.parts.len())
-        {
-            if source.bounds.iter().any(|&bound| bound > guess) {
-                let (len, step) = (source.parts.len(), (source.parts.len() / k / 4).max(1));
-                let ranges = (0..len).step_by(step).map(|start| start..len.min(start + step)).collect_vec();
-                let mut maxima = maxima(&source.parts, &ranges);
-                guess = maxima.select_nth_unstable_by_key(k - 1, |most| !most.to_bits()).1.max(guess);
-            }
+        if self.sources.len() > 1 && self.sources.iter().any(|source| source.share.is_required) {
+            return 0.0;
         }
+        let (rows, selected) = (self.segment.rows(), self.within.map_or(self.segment.rows(), RowSet::count));
+        let k = k.saturating_mul(if selected < rows { 2 * (rows / selected.max(1)) as usize } else { 1 });
         // Bounds are rounded up, and are looser where b is not the default.
-        guess * 0.95
+        self.sources.iter().fold(0.0, |guess, source| source.guess(k, guess)) * 0.95
     }
 
-    /// Leaves in `workspace.candidates` the window's rows whose sum is at least `least`, which is above 0.
-    pub fn sift(
-        &mut self,
+    /// Leaves in `sums.candidates` the window's rows whose sum is at least `least`, which is above 0.
+    pub fn sift(&mut self, window: usize, least: f32, judges: &mut [Judge], scratch: &mut Scratch, sums: &mut Sums) {
+        let mask = self.within.map(|rows| rows.window(window));
+        let looked_up = self.divide(window, least, mask, judges);
+        if looked_up < self.present.len() {
+            self.read_through(looked_up, window, least, judges, scratch, sums);
+            mask.inspect(|mask| sums.candidates.keep_within(mask));
+        } else {
+            list_rows(mask.unwrap_or_default(), window, &mut sums.candidates.rows);
+            sums.candidates.sums.reset(sums.candidates.rows.len()).fill(0.0);
+        }
+        let Sums { candidates, batch, .. } = sums;
+        for (nth, own) in self.present[..looked_up].iter().enumerate().rev() {
+            let Some(&first) = candidates.rows.first() else { return };
+            self.segment.need((first as usize / WINDOW == window && candidates.rows.len() <= WINDOW).then_some(()));
+            self.sources[own.source].look_up(&candidates.rows, judges, scratch, &mut batch.sums);
+            candidates.add(&batch.sums, own.is_required);
+            candidates.keep_at_least((least - self.below[nth]).max(0.0));
+        }
+    }
+
+    /// Sums the sources from `first` on, and keeps the rows that those before could bring to `least`.
+    fn read_through(
+        &self,
+        first: usize,
         window: usize,
         least: f32,
         judges: &mut [Judge],
         scratch: &mut Scratch,
-        workspace: &mut Workspace,
+        sums: &mut Sums,
     ) {
-        let mask = self.within.map(|rows| rows.window(window));
-        let looked_up = self.divide(window, least, mask, judges);
-        let total = self.below[self.present.len()];
-        // Never 0, which is the sum of a posting that does not count. Rounding here is within the pass's error.
+        /// With more rows than this, it is quicker to clear all the sums.
+        const MOST_TOUCHED: usize = WINDOW / 8;
+        let Sums { candidates, batch, by_row, touched } = sums;
+        // Never 0, which is the sum of a posting that does not count.
         let needed = |rest: f32| (least - rest).max(f32::MIN_POSITIVE);
-        let mut read = |own: Present, into: &mut Candidates, tfs: &mut Buffer<u32>, lengths: &mut Buffer<u32>| {
-            let source = &self.sources[own.source];
-            let reader = &mut judges[source.share.scorer].readers[source.reader];
-            let others = total - own.bound + total * 1e-6;
-            source.read(self.segment, reader, window, needed(others), scratch, (tfs, lengths), into);
+        // Raised by its rounding error, which one large bound can make large beside the others.
+        let total = self.below[self.present.len()] * (1.0 + 2.0 * f32::EPSILON * self.present.len() as f32);
+        let mut read = |own: &Present, into: &mut _| {
+            self.sources[own.source].read(window, needed(total - own.bound), judges, scratch, into);
         };
-        let Workspace { candidates, read: batch, sums, touched, tfs, lengths } = workspace;
-        match self.present[looked_up..] {
-            [] => {
-                list_rows(mask.unwrap_or_default(), window, &mut candidates.rows);
-                candidates.sums.reset(candidates.rows.len()).fill(0.0);
-            }
-            [only] => {
-                read(only, candidates, tfs, lengths);
-                candidates.keep_at_least(needed(self.below[looked_up]));
-                if let Some(mask) = mask {
-                    let sums = candidates.rows.iter().zip(&mut *candidates.sums);
-                    sums.for_each(|(&row, sum)| *sum = if window_has(mask, row) { *sum } else { 0.0 });
-                    candidates.keep_at_least(f32::MIN_POSITIVE);
-                }
-            }
-            ref several => {
-                touched.truncate(0);
-                candidates.rows.truncate(0);
-                for &own in several {
-                    read(own, batch, tfs, lengths);
-                    accumulate(batch, needed(self.below[looked_up]), sums, &mut candidates.rows);
-                    touched.extend(&batch.rows[..batch.rows.len().min((WINDOW / 8).saturating_sub(touched.len()))]);
-                }
-                candidates.sort(mask, window);
-                let own = candidates.sums.reset(candidates.rows.len());
-                own.iter_mut().zip(&*candidates.rows).for_each(|(own, &row)| *own = sums[row as usize % WINDOW]);
-                match touched.len() < WINDOW / 8 {
-                    true => touched.iter().for_each(|&row| sums[row as usize % WINDOW] = 0.0),
-                    false => sums.fill(0.0),
-                }
-            }
+        if let [only] = &self.present[first..] {
+            read(only, candidates);
+            return candidates.keep_at_least(needed(self.below[first]));
         }
-        for (nth, own) in self.present[..looked_up].iter().enumerate().rev() {
-            let Some(&first) = candidates.rows.first() else { return };
-            self.segment.need((first as usize / WINDOW == window && candidates.rows.len() <= WINDOW).then_some(()));
-            let source = &self.sources[own.source];
-            let reader = &mut judges[source.share.scorer].readers[source.reader];
-            look_up(
-                self.segment,
-                reader,
-                &source.share.ceiling,
-                &candidates.rows,
-                scratch,
-                (tfs, lengths),
-                &mut batch.sums,
-            );
-            add(&batch.sums, own.is_required, &mut candidates.sums);
-            candidates.keep_at_least(if nth == 0 { least } else { (least - self.below[nth]).max(0.0) });
+        touched.truncate(0);
+        candidates.rows.truncate(0);
+        for own in &self.present[first..] {
+            read(own, batch);
+            candidates.take_arrivals(batch, needed(self.below[first]), by_row);
+            touched.extend(&batch.rows[..batch.rows.len().min(MOST_TOUCHED - touched.len())]);
+        }
+        candidates.settle(window, by_row);
+        match touched.len() {
+            MOST_TOUCHED => by_row.fill(0.0),
+            _ => touched.iter().for_each(|&row| by_row[row as usize % WINDOW] = 0.0),
         }
     }
 
@@ -233,9 +143,11 @@ impl<'a> Sieve<'a> {
     fn divide(&mut self, window: usize, least: f32, mask: Option<&[u64]>, judges: &[Judge]) -> usize {
         self.present.clear();
         let sources = self.sources.iter().enumerate().filter(|(_, source)| source.bounds[window] > 0.0);
-        self.present.extend(sources.map(|(at, Source { share, reader, bounds, .. })| {
-            let postings = judges[share.scorer].readers[*reader].postings_in(window);
-            Present { source: at, bound: bounds[window], postings, is_required: share.is_required }
+        self.present.extend(sources.map(|(at, source)| Present {
+            source: at,
+            bound: source.bounds[window],
+            postings: source.postings_in(window, judges),
+            is_required: source.share.is_required,
         }));
         // Sparing a source is worth its postings and costs its bound.
         let price = |own: &Present| own.bound / own.postings as f32;
@@ -264,147 +176,5 @@ impl<'a> Sieve<'a> {
         self.below.push(0.0);
         self.present.iter().for_each(|own| self.below.push(self.below[self.below.len() - 1] + own.bound));
         looked_up
-    }
-}
-
-/// The `parts` and `bounds` of a source.
-fn bounds(segment: &Segment, reader: &Reader, ceiling: &Ceiling, lengths: &mut Buffer<u32>) -> (Vec<f32>, Vec<f32>) {
-    let mut ranges = (0..segment.windows()).map(|window| reader.pooled_in(window)).collect_vec();
-    let mut parts = vec![0.0; reader.pool.rows.len()];
-    for (slope, tfs) in ceiling.slopes.iter().zip(&reader.pool.tfs).filter(|(_, tfs)| !tfs.is_empty()) {
-        let (mut column, lengths) = (segment.lengths(slope.field), lengths.reset(parts.len()));
-        for (window, own) in ranges.iter().enumerate().filter(|(_, own)| !own.is_empty()) {
-            column.window(window).gather_floors(&reader.pool.rows[own.clone()], &mut lengths[own.clone()]);
-        }
-        slope.add(tfs, 0.5, lengths, &mut parts);
-    }
-    let mut bounds = maxima(&parts, &ranges);
-    for list in &reader.lists {
-        parts = list.postings.most(&ceiling.slopes);
-        ranges.iter_mut().enumerate().for_each(|(window, range)| *range = list.blocks_in(window));
-        // Rounded up, as there may be thousands to add.
-        let add = |(sum, most): (&mut f32, f32)| {
-            *sum = if most > 0.0 { (*sum + most * list.most_weight()).next_up() } else { *sum }
-        };
-        bounds.iter_mut().zip(maxima(&parts, &ranges)).for_each(add);
-    }
-    parts.truncate(if reader.lists.len() + usize::from(!reader.pool.rows.is_empty()) > 1 { 0 } else { usize::MAX });
-    [&mut parts, &mut bounds].into_iter().for_each(|xs| ceiling.saturate(xs));
-    (parts, bounds)
-}
-
-impl Source<'_> {
-    /// The source's rows in the window, with what it adds to each. Those below `least` may be left out.
-    #[allow(clippy::too_many_arguments)]
-    fn read(
-        &self,
-        segment: &Segment,
-        reader: &mut Reader,
-        window: usize,
-        least: f32,
-        scratch: &mut Scratch,
-        (tfs, lengths): (&mut Buffer<u32>, &mut Buffer<u32>),
-        into: &mut Candidates,
-    ) {
-        let ceiling = &self.share.ceiling;
-        into.rows.truncate(0);
-        into.sums.truncate(0);
-        match (reader.pool.rows.is_empty(), &mut reader.lists[..]) {
-            (true, [list]) => {
-                let decoded = &mut scratch.decoded;
-                decoded.clear(reader.fields);
-                list.decode(list.blocks_in(window), Some((&self.parts, least)), decoded);
-                let within = rows_in_window(&decoded.rows, window);
-                into.rows.extend(&decoded.rows[within.clone()]);
-                let tfs = decoded.tfs.iter().map(|tfs| &tfs[within.clone()]);
-                score(segment, ceiling, window, &into.rows, tfs, list.halves, lengths, &mut into.sums);
-            }
-            (_, []) => {
-                into.rows.extend(&reader.pool.rows[reader.pooled_in(window)]);
-                into.sums.extend(&self.parts[reader.pooled_in(window)]);
-            }
-            _ => {
-                let mut marks = [0; WINDOW_WORDS];
-                reader.total(window, scratch, &mut marks);
-                list_rows(&marks, window, &mut into.rows);
-                reader.take_totals(&into.rows, scratch, tfs);
-                score(
-                    segment,
-                    ceiling,
-                    window,
-                    &into.rows,
-                    tfs.chunks(into.rows.len().max(1)),
-                    1,
-                    lengths,
-                    &mut into.sums,
-                );
-            }
-        }
-    }
-}
-
-/// What a reader adds to each of some rows.
-fn look_up(
-    segment: &Segment,
-    reader: &mut Reader,
-    ceiling: &Ceiling,
-    rows: &[u32],
-    scratch: &mut Scratch,
-    (tfs, lengths): (&mut Buffer<u32>, &mut Buffer<u32>),
-    into: &mut Buffer<f32>,
-) {
-    let tfs = tfs.reset(rows.len() * ceiling.slopes.len());
-    tfs.fill(0);
-    scratch.want(rows);
-    reader.gather(rows, scratch, tfs);
-    score(segment, ceiling, rows[0] as usize / WINDOW, rows, tfs.chunks(rows.len()), 1, lengths, into);
-}
-
-#[allow(clippy::too_many_arguments)]
-fn score<'t>(
-    segment: &Segment,
-    ceiling: &Ceiling,
-    window: usize,
-    rows: &[u32],
-    tfs: impl Iterator<Item = &'t [u32]>,
-    halves: u32,
-    lengths: &mut Buffer<u32>,
-    into: &mut Buffer<f32>,
-) {
-    let (xs, lengths) = (into.reset(rows.len()), lengths.reset(rows.len()));
-    xs.fill(0.0);
-    for (slope, tfs) in ceiling.slopes.iter().zip(tfs).filter(|(_, tfs)| tfs.iter().any(|&tf| tf > 0)) {
-        segment.lengths(slope.field).window(window).gather_floors(rows, lengths);
-        slope.add(tfs, halves as f32 / 2.0, lengths, xs);
-    }
-    ceiling.saturate(xs);
-}
-
-vectorized! {
-    /// Appends the rows whose sum comes to `least` by this batch.
-    fn accumulate(batch: &Candidates, least: f32, sums: &mut [f32; WINDOW], arrived: &mut Buffer<u32>) {
-        let (start, mut count) = (arrived.len(), 0);
-        let room = arrived.grow(batch.rows.len());
-        for (&row, &more) in batch.rows.iter().zip(&*batch.sums) {
-            let before = sums[row as usize % WINDOW];
-            sums[row as usize % WINDOW] = before + more;
-            room[count] = row;
-            count += usize::from((before < least) & (before + more >= least));
-        }
-        arrived.truncate(start + count);
-    }
-
-    fn add(more: &[f32], is_required: bool, sums: &mut [f32]) {
-        let absent = if is_required { f32::NEG_INFINITY } else { 0.0 };
-        sums.iter_mut().zip(more).for_each(|(sum, &more)| *sum += if more > 0.0 { more } else { absent });
-    }
-
-    fn maxima(values: &[f32], ranges: &[Range<usize>]) -> Vec<f32> {
-        // Floats that are not negative order as their bits do, and integer maxima vectorise.
-        let mut maxima = Vec::with_capacity(ranges.len());
-        for range in ranges {
-            maxima.push(f32::from_bits(values[range.clone()].iter().fold(0, |most, own| own.to_bits().max(most))));
-        }
-        maxima
     }
 }

@@ -4,8 +4,8 @@ use super::best::Best;
 use super::judge::Judge;
 use super::matching::marks_of;
 use super::plan::{Pass, Plan};
-use super::reader::Scratch;
-use super::sieve::{Candidates, Sieve, Workspace};
+use super::scratch::{Scratch, Sums, with_scratch};
+use super::sieve::Sieve;
 use super::signal::Values;
 use super::{Hit, Ranking, Recheck, Selection, View};
 use crate::bytes::set_bits;
@@ -37,14 +37,12 @@ impl View {
         let mut best = Best::new(k, after, plan.passes.len() > 1);
         self.rank_log(ranking, &plan, within, &mut best);
         let segments = self.segments_in(within).sorted_by_key(|(segment, _)| !segment.rows()).collect_vec();
-        Scratch::with(|scratch| {
-            let mut search = Search { ranking, plan: &plan, best: &mut best, scratch, recheck };
-            Workspace::with(|workspace| {
-                for &(segment, rows) in &segments {
-                    let mut part = Part::new(&search, segment, rows);
-                    plan.passes.iter().for_each(|pass| search.rank_scored(&mut part, pass, workspace));
-                }
-            });
+        with_scratch(|scratch, sums| {
+            let mut search = Search { ranking, plan: &plan, best: &mut best, scratch, sums, recheck };
+            for &(segment, rows) in &segments {
+                let mut part = Part::new(&search, segment, rows);
+                plan.passes.iter().for_each(|pass| search.rank_scored(&mut part, pass));
+            }
             if ranking.every_row || plan.may_match_unscored() {
                 segments.iter().for_each(|&(segment, rows)| search.rank_unscored(segment, rows));
             }
@@ -76,6 +74,7 @@ struct Search<'a, 'b> {
     plan: &'a Plan<'a>,
     best: &'b mut Best,
     scratch: &'b mut Scratch,
+    sums: &'b mut Sums,
     recheck: Recheck<'b>,
 }
 
@@ -108,27 +107,20 @@ impl<'a> Search<'a, '_> {
     }
 
     /// The rows that have a unit that scores.
-    fn rank_scored(&mut self, part: &mut Part<'a>, pass: &Pass, workspace: &mut Workspace) {
-        let mut sieve = Sieve::new(part.segment, part.within, pass, &part.judges, workspace);
-        let mut floor = 0.0;
-        if self.is_tight(pass)
-            && self.best.worst().is_none()
-            && !pass.shares.iter().any(|share| share.is_required && pass.shares.len() > 1)
-        {
-            let selected = part.within.map_or(part.segment.rows(), RowSet::count).max(1);
-            let thinning = if selected < part.segment.rows() { 2 * (part.segment.rows() / selected) } else { 1 };
-            floor = sieve.guess(self.best.k.saturating_mul(thinning as usize));
-        }
+    fn rank_scored(&mut self, part: &mut Part<'a>, pass: &Pass) {
+        let mut sieve = Sieve::new(part.segment, part.within, pass, &part.judges, self.scratch);
+        // Starting from a guess spares the first windows. If it proves too high, the search is done again.
+        let mut floor = if self.is_tight(pass) && self.best.worst().is_none() { sieve.guess(self.best.k) } else { 0.0 };
         if floor > 0.0 {
             let before = self.best.clone();
-            self.sift_windows(part, pass, &mut sieve, floor, workspace);
+            self.sift_windows(part, pass, &mut sieve, floor);
             let reached = self.least(pass, 0.0);
             if reached >= floor {
                 return;
             }
             (*self.best, floor) = (before, reached);
         }
-        self.sift_windows(part, pass, &mut sieve, floor, workspace);
+        self.sift_windows(part, pass, &mut sieve, floor);
     }
 
     /// Whether sums are as good as scores, so that the k-th best of them rules rows out, and judging can wait.
@@ -137,14 +129,7 @@ impl<'a> Search<'a, '_> {
     }
 
     /// Leaves out rows whose sum is below `floor`.
-    fn sift_windows(
-        &mut self,
-        part: &mut Part<'a>,
-        pass: &Pass,
-        sieve: &mut Sieve,
-        mut floor: f32,
-        workspace: &mut Workspace,
-    ) {
+    fn sift_windows(&mut self, part: &mut Part<'a>, pass: &Pass, sieve: &mut Sieve, mut floor: f32) {
         let (k, most) = (self.best.k, part.signal.as_ref().map_or(0.0, |signal| signal.most));
         let (mut waiting, mut loose, mut next_cut) = (Vec::<Proposal>::new(), Vec::<Proposal>::new(), k);
         for (window, bound) in sieve.windows() {
@@ -152,13 +137,13 @@ impl<'a> Search<'a, '_> {
             if bound < least {
                 break;
             }
-            sieve.sift(window, least, &mut part.judges, self.scratch, workspace);
-            let Candidates { rows, sums } = &mut workspace.candidates;
-            if rows.is_empty() {
+            sieve.sift(window, least, &mut part.judges, self.scratch, self.sums);
+            let candidates = &self.sums.candidates;
+            if candidates.rows.is_empty() {
                 continue;
             }
             if !self.is_tight(pass) {
-                waiting.extend(sums.iter().copied().zip(rows.iter().copied()));
+                waiting.extend(candidates.iter());
                 self.judge_best_first(part, pass, &mut waiting);
                 continue;
             }
@@ -166,7 +151,7 @@ impl<'a> Search<'a, '_> {
             let fields = set_bits(self.plan.scorers[0].pattern().fields);
             let lengths: SmallVec<[_; 2]> =
                 fields.map(|field| part.segment.lengths(field).window(window).clone()).collect();
-            for proposal in sums.iter().copied().zip(rows.iter().copied()) {
+            for proposal in candidates.iter() {
                 if lengths.iter().all(|lengths| lengths.fits(proposal.1)) { &mut waiting } else { &mut loose }
                     .push(proposal);
             }

@@ -5,7 +5,7 @@ use super::dictionary::{Cursor, Union, Value};
 use super::io::Kept;
 use super::term::{Head, Term};
 use crate::pattern::sketch;
-use crate::pattern::{Admission, Form, Speller, State, Unit};
+use crate::pattern::{Admission, Speller, State, Unit};
 use smallvec::SmallVec;
 use std::rc::Rc;
 
@@ -52,20 +52,16 @@ impl Segment {
 
     /// Keeps what was found for statistics until the search that follows takes it.
     pub(crate) fn keep_found(&self, unit: &Unit, found: Vec<Found>) {
-        if unit.forms.iter().any(|form| matches!(form, Form::Written { .. })) {
-            self.found.borrow_mut().insert(unit.clone(), found);
-        }
+        self.found.borrow_mut().insert(unit.clone(), found);
     }
 
     pub(crate) fn forget_found(&self) {
-        self.found.take();
+        self.found.borrow_mut().clear();
     }
 
     /// The terms that a unit's single words admit in its fields, each once, in order.
     pub(crate) fn find(&self, unit: &Unit) -> Vec<Found> {
-        if let Some(found) =
-            Some(self.found.borrow_mut()).filter(|kept| !kept.is_empty()).and_then(|mut kept| kept.remove(unit))
-        {
+        if let Some(found) = self.found.borrow_mut().remove(unit) {
             return found;
         }
         let spellers: Vec<Speller> = unit.spellers().collect();

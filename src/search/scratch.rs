@@ -1,0 +1,47 @@
+//! Buffers that outlive a search, as allocating and clearing them would take a good part of its time.
+
+use super::candidates::Candidates;
+use super::decoded::Decoded;
+use crate::segment::{Buffer, WINDOW};
+use std::cell::Cell;
+
+pub struct Scratch {
+    pub decoded: Decoded,
+    /// By row of the window: its place among the rows last given to `want`. The other entries are left over.
+    pub slots: Box<[u16; WINDOW]>,
+    /// By field and row of the window. All 0 between uses.
+    pub totals: Vec<Box<[u32; WINDOW]>>,
+    pub tfs: Buffer<u32>,
+    pub lengths: Buffer<u32>,
+}
+
+/// What the sieve needs besides.
+pub struct Sums {
+    pub candidates: Candidates,
+    pub batch: Candidates,
+    /// By row of the window. All 0 between uses.
+    pub by_row: Box<[f32; WINDOW]>,
+    pub touched: Buffer<u32>,
+}
+
+thread_local!(static KEPT: Cell<Option<Box<(Scratch, Sums)>>> = const { Cell::new(None) });
+
+/// A search that unwinds takes the buffers with it, so none is ever left half cleared.
+pub fn with_scratch<T>(search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
+    let mut kept = KEPT.take().unwrap_or_else(|| {
+        let (decoded, totals, tfs, lengths, candidates, batch, touched) = Default::default();
+        let scratch = Scratch { decoded, slots: bytemuck::zeroed_box(), totals, tfs, lengths };
+        Box::new((scratch, Sums { candidates, batch, by_row: bytemuck::zeroed_box(), touched }))
+    });
+    let result = search(&mut kept.0, &mut kept.1);
+    KEPT.set(Some(kept));
+    result
+}
+
+impl Scratch {
+    /// Prepares for gathering so many frequencies for each of these rows.
+    pub fn want(&mut self, rows: &[u32], frequencies: usize) {
+        rows.iter().zip(0..=u16::MAX).for_each(|(&row, slot)| self.slots[row as usize % WINDOW] = slot);
+        self.tfs.reset(rows.len() * frequencies).fill(0);
+    }
+}
