@@ -3,7 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, OnceCell, RefCell};
-use std::rc::Rc;
+use std::collections::VecDeque;
+use std::rc::{Rc, Weak};
 
 /// The stored bytes of one segment. They never change.
 #[allow(clippy::len_without_is_empty)]
@@ -44,12 +45,21 @@ pub struct Chunk {
     checksum: u32,
     #[serde(skip)]
     kept: OnceCell<Kept>,
+    /// Otherwise they are at hand for as long as they are among the `RECENT`.
+    #[serde(skip)]
+    recent: RefCell<Weak<Vec<u8>>>,
 }
 
 /// The bytes of chunks that one backend keeps, over all its segments.
 const BUDGET: usize = if cfg!(test) { 16 << 10 } else { 16 << 20 };
 
-thread_local!(static SPENT: Cell<usize> = const { Cell::new(0) });
+/// Enough for the lengths of every field in a window, and a few chunks more.
+const MOST_RECENT: usize = 40;
+
+thread_local! {
+    static SPENT: Cell<usize> = const { Cell::new(0) };
+    static RECENT: RefCell<VecDeque<Rc<Vec<u8>>>> = const { RefCell::new(VecDeque::new()) };
+}
 
 /// Bytes that count against the budget.
 pub struct Kept(pub Rc<Vec<u8>>);
@@ -138,11 +148,21 @@ impl Input {
     }
 
     fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
+        if let Some(bytes) = chunk.recent.borrow().upgrade() {
+            return bytes;
+        }
         let bytes = Rc::new(self.checked(chunk.span, chunk.checksum));
-        if self.keeps_chunks
-            && let Some(kept) = Kept::within_budget(bytes.len(), || bytes.clone())
-        {
+        if !self.keeps_chunks {
+            return bytes;
+        }
+        if let Some(kept) = Kept::within_budget(bytes.len(), || bytes.clone()) {
             chunk.kept.get_or_init(|| kept);
+        } else if bytes.len() <= 8 * super::WINDOW {
+            chunk.recent.replace(Rc::downgrade(&bytes));
+            RECENT.with_borrow_mut(|recent| {
+                recent.truncate(MOST_RECENT - 1);
+                recent.push_front(bytes.clone());
+            });
         }
         bytes
     }
@@ -212,7 +232,7 @@ impl<'a> Output<'a> {
     pub fn chunk(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Chunk {
         let span = self.append(write);
         let checksum = crc32fast::hash(&self.buffer[(span.start - self.flushed) as usize..]);
-        Chunk { span, checksum, kept: OnceCell::new() }
+        Chunk { span, checksum, kept: OnceCell::new(), recent: RefCell::default() }
     }
 
     pub fn finish(mut self, footer: &impl Serialize) {

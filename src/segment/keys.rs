@@ -11,11 +11,13 @@ use super::{RowSet, Segment, WINDOW};
 use serde::{Deserialize, Serialize};
 use std::ops::{Bound, Range, RangeBounds};
 
+type KeyTest<'a> = dyn Fn(&[u8]) -> bool + 'a;
+
 /// Holds for a row if it holds for any of its keys. Keys order as bytes.
 pub enum Condition<'a> {
     Range(Bound<Vec<u8>>, Bound<Vec<u8>>),
     In(Vec<Vec<u8>>),
-    Test(Box<dyn Fn(&[u8]) -> bool + 'a>),
+    Test(Box<KeyTest<'a>>),
     /// The row has no key.
     Null,
 }

@@ -68,7 +68,8 @@ fn formula(random: &mut Random, view: &View) -> Formula {
 }
 
 fn signal(random: &mut Random) -> Signal<'static> {
-    let functions: [(fn(f64) -> f64, bool); 5] = [
+    type Function = fn(f64) -> f64;
+    let functions: [(Function, bool); 5] = [
         (|key| (2.0 + key).ln(), true),
         (|key| 1e9 - key, true),
         (|key| (key - 2.0) / 10.0, true),
