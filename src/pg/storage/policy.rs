@@ -52,7 +52,7 @@ pub fn memory_budget() -> usize {
 
 /// Whether so many rows, from so many segments, can be merged into one.
 pub fn can_merge(schema: &Schema, rows: u64, inputs: usize) -> bool {
-    inputs <= MOST_INPUTS && rows <= i32::MAX as u64 && merge_memory(schema, rows as _, inputs) <= memory_budget()
+    merge_memory(schema, rows, inputs) <= memory_budget()
 }
 
 /// The segments of an index, smallest first.
@@ -110,7 +110,7 @@ impl<'a> Segments<'a> {
     fn choose(&self, limit: u64, growth: f64) -> Option<Vec<u64>> {
         (0..self.parts.len()).rev().find_map(|largest| {
             let (mut ids, mut total, mut rows) = (Vec::new(), 0, 0);
-            for part in self.parts[..=largest].iter().rev() {
+            for part in self.parts[..=largest].iter().rev().take(MOST_INPUTS) {
                 rows += u64::from(part.rows);
                 if total + weight(part) > limit || !can_merge(&self.schema, rows, ids.len() + 1) {
                     break;
