@@ -7,6 +7,7 @@ import re
 import shutil
 import tomllib
 
+import psycopg
 import pytest
 from harness import ROOT, Cluster, Database, Reference, assert_top, raises
 
@@ -154,6 +155,37 @@ def test_it_shares_a_server_with_other_libraries(new_cluster, text):
         assert db.column("SELECT n FROM t WHERE n > 9 ORDER BY sqrt(n) DESC LIMIT 2") == [99, 98]
 
 
+def diagnostics(db, statement):
+    with pytest.raises(psycopg.Error) as caught:
+        db.execute(statement)
+    fields = psycopg.pq.DiagnosticField
+    return {field.name: caught.value.pgresult.error_field(field) for field in fields}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE other (n no_such_type)",
+        "ALTER TABLE t ADD CONSTRAINT positive CHECK (n > 0)",
+        "COPY t FROM PROGRAM 'echo seven'",
+        "DO $$ BEGIN PERFORM refuse(); END $$",
+        "SELECT * FROM t LIMIT refuse()",
+        "SELECT * FROM parted WHERE n = refuse()",
+    ],
+)
+def test_the_errors_of_other_statements_pass_through_unchanged(statement, db, connect):
+    db.execute(
+        """CREATE TABLE t AS SELECT 0 AS n;
+        CREATE TABLE parted (n int) PARTITION BY LIST (n);
+        CREATE TABLE part PARTITION OF parted FOR VALUES IN (1);
+        CREATE FUNCTION refuse() RETURNS int STABLE LANGUAGE plpgsql AS
+            $$ BEGIN RAISE 'no' USING ERRCODE = 'U1234', COLUMN = 'n'; END $$"""
+    )
+    loaded = connect()
+    loaded.execute("LOAD 'bm25'")
+    assert diagnostics(loaded, statement) == diagnostics(db, statement)
+
+
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_dump_and_restore(jobs, cluster, db, connect, new_database, text):
     fill(db, text)
@@ -189,7 +221,11 @@ def test_pg_upgrade_keeps_indexes(cleanup, text):
     old.stop()
 
     places = [f"--old-bindir={old.bindir}", f"--old-datadir={old.data}"]
-    new.run("pg_upgrade", *places, f"--new-datadir={new.data}", "--no-sync")
+    try:
+        new.run("pg_upgrade", *places, f"--new-datadir={new.data}", "--no-sync")
+    finally:
+        for log in new.data.glob("pg_upgrade_output.d/*/log/*dump*"):  # kept only on failure
+            print(log.read_text()[-1500:])
 
     with Database.open(new.start()) as db:
         assert db.value(index_file) == stored
