@@ -1,6 +1,7 @@
 """Text reaches the index from every searchable type and server encoding."""
 
 import pytest
+from harness import raises
 
 
 def found(db, query):
@@ -51,6 +52,15 @@ def test_searchable_types(db, column_type, with_fox, without):
 def test_compressed_and_external_values(db, text, column_type, form):
     fill(db, column_type, [form % ("dog " * 5000 + "fox"), form % (text.words(20_000) + " fox")])
     assert found(db, "fox") == [1, 2]
+
+
+def test_a_column_has_at_most_three_million_texts(db):
+    fill(db, "text[]", [])
+    insert = "INSERT INTO t (v) VALUES (array_fill(''::text, ARRAY[%s]) || 'fox'::text)"
+    db.execute(insert, [2_999_999])
+    with raises("54000", "too many texts"):
+        db.execute(insert, [3_000_000])
+    assert found(db, "fox") == [1]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ use pgrx::pg_sys::{self, Datum, JsonbIteratorToken, Oid};
 
 use super::datum::{Detoasted, each_element};
 use super::to_utf8;
+use crate::pg::error::Error;
+use crate::row::MAX_VALUES;
 
 /// How a type holds text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,8 +44,16 @@ impl TextKind {
     /// # Safety
     /// `value` is not NULL, and its type is of this kind.
     pub unsafe fn each_value(self, value: Datum, mut visit: impl FnMut(&str)) {
+        let mut count = 0;
+        let mut counted = |text: &str| {
+            count += 1;
+            if count > MAX_VALUES {
+                too_many_values().raise();
+            }
+            visit(text);
+        };
         // SAFETY: the caller's promise.
-        unsafe { self.walk(value, &mut visit) }
+        unsafe { self.walk(value, &mut counted) }
     }
 
     unsafe fn walk(self, value: Datum, visit: &mut dyn FnMut(&str)) {
@@ -59,6 +69,12 @@ impl TextKind {
             }
         }
     }
+}
+
+fn too_many_values() -> Error {
+    Error::new(pgrx::PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED, "a document has too many texts in one column")
+        .detail(format!("An array or JSON value can have at most {MAX_VALUES}."))
+        .hint("Join them into one text, as array_to_string does.")
 }
 
 unsafe fn each_json_string(json: Datum, visit: &mut dyn FnMut(&str)) {
