@@ -10,6 +10,7 @@ mod values;
 use pgrx::prelude::*;
 
 pub use self::alter::init;
+pub use self::set::check_owner;
 pub use self::values::{B, DELTA, K1, WEIGHTS, language_named, variant_named};
 use super::column::TextKind;
 use super::error::Error;

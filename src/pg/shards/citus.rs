@@ -5,7 +5,8 @@
 //! the query. For any other it sends the statement as typed, and a score is refused unless it is sure to be right.
 
 use std::cell::RefCell;
-use std::ptr::null_mut;
+use std::ptr::{from_ref, null_mut};
+use std::rc::Rc;
 
 use pgrx::pg_sys::{self, NodeTag, Oid, PlannerGlobal, PlannerInfo};
 use pgrx::{IntoDatum, PgMemoryContexts, PgSqlErrorCode};
@@ -16,22 +17,24 @@ use super::{function_name, search_alike, uses_statistics};
 use crate::pg::error::Error;
 use crate::pg::extension::{function, query_type};
 use crate::pg::sql::query::query_from_datum;
-use crate::pg::statement::Execution;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::catalog::{open, relation_name, shape_of};
 use crate::pg::statement::document::Parts;
 use crate::pg::statement::expr::{Expr, items};
+use crate::pg::statement::{Execution, Search};
+
+type Gathered = RefCell<Vec<(*mut PlannerGlobal, Call, Rc<Search>)>>;
 
 thread_local! {
-    /// For each plan being made, its searches with the constants that stand for their queries.
-    static GATHERED: RefCell<Vec<(*mut PlannerGlobal, Call, Expr)>> = const { RefCell::new(Vec::new()) };
+    /// The searches of each plan being made. Never dropped: their memory is gone by the time a backend exits.
+    static GATHERED: &'static Gathered = Box::leak(Box::default());
 }
 
 struct ForgetPlan(*mut PlannerGlobal);
 
 impl Drop for ForgetPlan {
     fn drop(&mut self) {
-        GATHERED.with_borrow_mut(|gathered| gathered.retain(|(plan, ..)| *plan != self.0));
+        GATHERED.with(|gathered| gathered.borrow_mut().retain(|(plan, ..)| *plan != self.0));
     }
 }
 
@@ -67,15 +70,12 @@ pub fn for_citus(root: &PlannerInfo, table: Oid, bound: Expr, conditions: &[Expr
     let (call, key) = (Call::of(bound)?, shard_key(table)??);
     if !uses_statistics(&call) {
         // With the very query of the score, the shard's index ranks and matches in one pass.
-        return gathered(root, &call).map(|query| with_query(&call, query));
+        return gathered(root, &call).map(|search| with_statistics(&call, &search));
     }
-    // SAFETY: the root is that of a query, and estimating changes nothing in it.
-    let (query, statement) = unsafe {
-        (
-            Expr::at(pg_sys::estimate_expression_value(std::ptr::from_ref(root).cast_mut(), call.query().raw())),
-            &*root.parse,
-        )
-    };
+    // SAFETY: the root is that of a query.
+    let statement = unsafe { &*root.parse };
+    // SAFETY: estimating changes nothing in the root. It folds stable functions, which hold for this one run.
+    let query = unsafe { Expr::at(pg_sys::estimate_expression_value(from_ref(root).cast_mut(), call.query().raw())) };
     // Citus plans again when it knows the parameters.
     if conditions.iter().any(|&condition| fixes(condition, key)) || query.any(is_parameter) || carries_statistics(query)
     {
@@ -85,11 +85,13 @@ pub fn for_citus(root: &PlannerInfo, table: Oid, bound: Expr, conditions: &[Expr
         needs_plain_statement(table, &call).raise();
     }
     if root.query_level > 1 {
-        // Citus runs a subquery that has a limit as a statement of its own, and so comes back here for it.
-        return statement.limitCount.is_null().then(|| needs_plain_statement(table, &call).raise());
+        return (!is_planned_again(root)).then(|| needs_plain_statement(table, &call).raise());
     }
-    let carrier = gathered(root, &call).or_else(|| gather(root, &call, query))?;
-    Some(with_query(&call, carrier))
+    let search = gathered(root, &call).or_else(|| gather(root, &call, query))?;
+    Some(match function_name(call.expr) == Some(c"bm25_statistics") {
+        true => constant(pg_sys::JSONBOID, tally_of(&search).to_jsonb()),
+        false => with_statistics(&call, &search),
+    })
 }
 
 fn is_parameter(node: Expr) -> bool {
@@ -114,40 +116,53 @@ fn carries_statistics(query: Expr) -> bool {
         || function_name(query) == Some(c"bm25_with_statistics")
 }
 
-fn is_plain(statement: &pg_sys::Query, table: Oid) -> bool {
+fn entries(statement: &pg_sys::Query) -> impl Iterator<Item = &pg_sys::RangeTblEntry> {
     // SAFETY: a range table is a list of its entries.
-    let reads_only_it =
-        unsafe { items::<pg_sys::RangeTblEntry>(statement.rtable).map(|entry| (*entry).relid).eq([table]) };
-    reads_only_it
+    unsafe { items::<pg_sys::RangeTblEntry>(statement.rtable).map(|entry| &*entry) }
+}
+
+/// Citus runs a subquery that has a limit as a statement of its own, and so comes back here for it. The exception is the
+/// source of an `INSERT`, which it may send as typed; one that only wraps the subquery has been merged away by now.
+fn is_planned_again(subquery: &PlannerInfo) -> bool {
+    // SAFETY: a subquery's root has a parent, and both have a query.
+    let (own, outer) = unsafe { (&*subquery.parse, &*(*subquery.parent_root).parse) };
+    let source = entries(outer).find(|entry| entry.rtekind == pg_sys::RTEKind::RTE_SUBQUERY);
+    let is_source =
+        outer.commandType == pg_sys::CmdType::CMD_INSERT && source.is_some_and(|entry| !entry.subquery.is_null());
+    !own.limitCount.is_null() && !is_source
+}
+
+fn is_plain(statement: &pg_sys::Query, table: Oid) -> bool {
+    // Before Postgres 16, the query of a view lists the view itself.
+    let is_read = |entry: &&pg_sys::RangeTblEntry| entry.inFromCl || entry.relkind as u8 != pg_sys::RELKIND_VIEW;
+    entries(statement).filter(is_read).map(|entry| entry.relid).eq([table])
         && statement.commandType == pg_sys::CmdType::CMD_SELECT
         && statement.cteList.is_null()
         && !statement.hasSubLinks
         && !statement.hasWindowFuncs
 }
 
-fn gathered(root: &PlannerInfo, call: &Call) -> Option<Expr> {
-    GATHERED.with_borrow(|gathered| {
-        gathered
-            .iter()
-            .find(|(plan, known, _)| *plan == root.glob && search_alike(known, call))
-            .map(|&(.., query)| query)
-    })
+fn gathered(root: &PlannerInfo, call: &Call) -> Option<Rc<Search>> {
+    let is_same = |(plan, known, _): &&(_, Call, _)| *plan == root.glob && search_alike(known, call);
+    GATHERED.with(|gathered| gathered.borrow().iter().find(is_same).map(|(.., search)| Rc::clone(search)))
 }
 
 /// `None` if the query is NULL.
-fn gather(root: &PlannerInfo, call: &Call, query: Expr) -> Option<Expr> {
+fn gather(root: &PlannerInfo, call: &Call, query: Expr) -> Option<Rc<Search>> {
     let document = call.document();
     let parts = Parts::Texts(if document.tag() == NodeTag::T_RowExpr { document.args().len() } else { 1 });
     let is_text = query.type_id() == pg_sys::TEXTOID;
     // SAFETY: the constant is of the type that `is_text` says.
     let search = unsafe { Execution::default().search(Some(call.binding), parts, query.value()?, is_text) };
-    let value = carrying(&search, tally_of(&search)).to_bytes().into_datum()?;
-    // SAFETY: the value is a `bm25query`.
-    let carrier = unsafe { Expr::at(pg_sys::makeConst(query_type(), -1, pg_sys::InvalidOid, -1, value, false, false)) };
     PgMemoryContexts::CurrentMemoryContext.leak_and_drop_on_delete(ForgetPlan(root.glob));
-    GATHERED.with_borrow_mut(|gathered| gathered.push((root.glob, call.clone(), carrier)));
+    GATHERED.with(|gathered| gathered.borrow_mut().push((root.glob, call.clone(), search.clone())));
     use_plan_once(call.expr.get::<pg_sys::FuncExpr>()?.funcid);
-    Some(carrier)
+    Some(search)
+}
+
+fn constant(type_id: Oid, varlena: pg_sys::Datum) -> Expr {
+    // SAFETY: makes a node from plain values.
+    unsafe { Expr::at(pg_sys::makeConst(type_id, -1, pg_sys::InvalidOid, -1, varlena, false, false)) }
 }
 
 /// A plan with statistics in it is good for one run. This tells the session's cached statements that call `function`,
@@ -160,8 +175,9 @@ fn use_plan_once(function: Oid) {
     }
 }
 
-/// The same call of the overload that takes a `bm25query`, with no binding.
-fn with_query(call: &Call, query: Expr) -> Expr {
+/// The same call with no binding, and a `bm25query` that carries the statistics.
+fn with_statistics(call: &Call, search: &Search) -> Expr {
+    let query = carrying(search, tally_of(search)).to_bytes().into_datum().expect("bytes are not NULL");
     let pg_sys::FuncExpr { funcid, funcresulttype, .. } = *call.expr.get().expect("a call is of a function");
     let (mut types, mut count) = (null_mut(), 0);
     // SAFETY: a catalog lookup, which makes an array of `count` types.
@@ -171,7 +187,11 @@ fn with_query(call: &Call, query: Expr) -> Expr {
     };
     types[1] = query_type();
     let overload = function(function_name(call.expr).expect("a call is of a function"), types);
-    call_of(overload, funcresulttype, [call.document(), query.copy()].into_iter().chain(call.args[2..].iter().copied()))
+    call_of(
+        overload,
+        funcresulttype,
+        [call.document(), constant(query_type(), query)].into_iter().chain(call.args[2..].iter().copied()),
+    )
 }
 
 fn needs_plain_statement(table: Oid, call: &Call) -> Error {

@@ -57,7 +57,8 @@ fn ask_shards(search: &Search, origin: Origin) -> Vec<Tally> {
     let sql = format!("SELECT {function}(ROW({document}), $1) FROM {table}{}", remote::where_clause(predicate));
     let query = search.query().clone().without_index().to_bytes().into_datum();
     // SAFETY: the argument is a `bm25query`, and the function returns `jsonb`.
-    as_role(origin.role, || unsafe { select(&sql, &[(query_type(), query)], |tally| Tally::from_jsonb(tally)) })
+    let run = || unsafe { select(&sql, &[(query_type(), query)], |tally| Tally::from_jsonb(tally)) };
+    as_role(origin.role, || remote::with_catalog_path(run))
 }
 
 /// A view's owner has the privileges and the user mappings. After an error, the abort restores the user.
@@ -66,7 +67,7 @@ fn as_role<T>(role: Oid, run: impl FnOnce() -> T) -> T {
         return run();
     }
     let (mut user, mut context) = (pg_sys::InvalidOid, 0);
-    // SAFETY: changes the user as a SECURITY DEFINER function does, for a statement in which every name is qualified.
+    // SAFETY: changes the user as a SECURITY DEFINER function does.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut context);
         pg_sys::SetUserIdAndSecContext(role, context | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
