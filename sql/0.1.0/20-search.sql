@@ -7,47 +7,56 @@ CREATE TYPE bm25binding;
 
 CREATE FUNCTION bm25binding_in(cstring) RETURNS bm25binding
     AS 'MODULE_PATHNAME', 'bm25binding_in_wrapper' LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION bm25binding_in(cstring) IS 'refuses all input';
+COMMENT ON FUNCTION bm25binding_in(cstring) IS 'internal: refuses all input';
 
 CREATE FUNCTION bm25binding_out(bm25binding) RETURNS cstring
     AS 'MODULE_PATHNAME', 'bm25binding_out_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
-COMMENT ON FUNCTION bm25binding_out(bm25binding) IS 'the name of the index that a call was bound to';
+COMMENT ON FUNCTION bm25binding_out(bm25binding) IS 'internal: the name of the index that a call was bound to';
 
 CREATE TYPE bm25binding (INPUT = bm25binding_in, OUTPUT = bm25binding_out, INTERNALLENGTH = VARIABLE);
 COMMENT ON TYPE bm25binding IS 'internal: the index that the planner chose for a call';
 
 CREATE FUNCTION bm25_support(internal) RETURNS internal
     AS 'MODULE_PATHNAME', 'bm25_support_wrapper' LANGUAGE c STRICT;
-COMMENT ON FUNCTION bm25_support(internal) IS 'planner support for functions of a document and a query';
+COMMENT ON FUNCTION bm25_support(internal) IS 'internal: planner support for functions of a document and a query';
 
+CREATE FUNCTION bm25_document(anyelement) RETURNS anyelement
+    AS 'MODULE_PATHNAME', 'bm25_document_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE;
+COMMENT ON FUNCTION bm25_document(anyelement) IS 'internal: its argument, with the binding of a match under ANY or ALL';
+
+-- The operators' own estimators serve only under ANY or ALL.
 -- Leakproof, so that the index serves it under row security: no error depends on the document.
 
 CREATE FUNCTION bm25_match(doc text, query text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(text, text)
     IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match);
+CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match,
+    RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (text, text) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc text, query bm25query) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(text, bm25query)
     IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match);
+CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match,
+    RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (text, bm25query) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc anyelement, query text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(anyelement, text)
     IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_match);
+CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_match,
+    RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (anyelement, text) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc anyelement, query bm25query) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(anyelement, bm25query)
     IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_match);
+CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_match,
+    RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (anyelement, bm25query) IS 'whether the document matches the query';
 
 -- Parallel restricted, because a worker would see other statistics than the leader's.

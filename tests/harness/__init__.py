@@ -2,7 +2,7 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness.database", "harness.reference")
+pytest.register_assert_rewrite("harness.database", "harness.reference", "harness.searching")
 
 from scripts.cluster import Cluster, wait_until
 

@@ -12,7 +12,7 @@ use crate::pg::column::TextKind;
 use crate::pg::error::Error;
 use crate::pg::shards;
 use crate::pg::sql::query::query_from_datum;
-use crate::pg::statement::binding::{Binding, Call, Kind, Origin, set_binding_type};
+use crate::pg::statement::binding::{Binding, Call, Kind, Origin, find_binding_type};
 use crate::pg::statement::catalog::{shapes_of, translate};
 use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::search::{find_index, no_index};
@@ -34,8 +34,8 @@ pub unsafe fn bind(root: *mut PlannerInfo, function: &pg_sys::FuncExpr) -> Optio
     // SAFETY: the caller's promise. Without a query, as in a constraint or a default, there is nothing to trace.
     let mut binder = unsafe {
         let root = root.as_mut().filter(|root| !root.parse.is_null())?;
-        let (kind, binding_type) = identify(function.funcid);
-        set_binding_type(binding_type);
+        let kind = kind_of(function.funcid);
+        find_binding_type();
         Binder { scope: Scope::of(root), root, function, kind, args: Expr::each_in(function.args) }
     };
     if let Some((_, args)) = Call::split(binder.args.clone()) {
@@ -53,19 +53,13 @@ pub unsafe fn bind(root: *mut PlannerInfo, function: &pg_sys::FuncExpr) -> Optio
     }
 }
 
-fn identify(function: Oid) -> (Kind, Oid) {
-    // SAFETY: catalog lookups; the function exists, and the type is in its schema.
-    unsafe {
-        let kind = match CStr::from_ptr(pg_sys::get_func_name(function)).to_bytes() {
-            b"bm25_match" => Kind::Match,
-            b"bm25_score" => Kind::Score,
-            b"bm25_distance" => Kind::Distance,
-            _ => Kind::Other,
-        };
-        let (cache, column) = (pg_sys::SysCacheIdentifier::TYPENAMENSP as _, pg_sys::Anum_pg_type_oid as _);
-        let (name, schema, unused) =
-            (c"bm25binding".as_ptr().into(), pg_sys::get_func_namespace(function).into(), 0.into());
-        (kind, pg_sys::GetSysCacheOid(cache, column, name, schema, unused, unused))
+fn kind_of(function: Oid) -> Kind {
+    // SAFETY: the function exists, so it has a name.
+    match unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_bytes() {
+        b"bm25_match" => Kind::Match,
+        b"bm25_score" => Kind::Score,
+        b"bm25_distance" => Kind::Distance,
+        _ => Kind::Other,
     }
 }
 
@@ -94,7 +88,8 @@ impl Binder<'_> {
         let Some(branches) = self.scope.trace(document).filter(|branches| !branches.is_empty()) else {
             return match may_name_index {
                 true => Ok((document.has_vars() || query.has_vars()).then(|| self.call(&Binding::default(), document))),
-                false if document.get::<pg_sys::Const>().is_some_and(|constant| constant.constisnull) => Ok(None),
+                // It may be NULL, or never be evaluated.
+                false if !document.has_vars() => Ok(None),
                 false => Err(no_index()),
             };
         };
@@ -200,7 +195,8 @@ impl Binder<'_> {
                 .map(|node| node.get().map(|column| column_of_row(document, column)))
         };
         let is_whole_row = branches[0].expr.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0);
-        let document = if is_whole_row { row_of(lead.shape.fields.iter().map(spell_out).collect()) } else { document };
+        let document =
+            if is_whole_row { row_of(lead.shape.fields.iter().map(spell_out).collect()).copy() } else { document };
         Ok((Binding { origins, fields: lead.fields.clone(), alternatives: Vec::new() }, document))
     }
 

@@ -8,7 +8,7 @@ use super::relation::Relation;
 use crate::pg::scan::{Mode, Request};
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::catalog::shape_of;
-use crate::pg::statement::expr::{Expr, items};
+use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
 
 /// # Safety
 /// `output` is the final relation of `root`.
@@ -17,7 +17,7 @@ pub unsafe fn scores_upward(root: *mut PlannerInfo, output: *mut RelOptInfo) {
     unsafe {
         let query = &*(*root).parse;
         let has_layers = query.hasAggs || query.hasWindowFuncs || pg_sys::bms_num_members((*root).all_baserels) > 1;
-        if has_layers
+        if (has_layers || !(*root).append_rel_list.is_null())
             && Expr::new((*root).processed_tlist).is_some_and(|list| list.any(|node| Call::of(node).is_some()))
         {
             items((*output).pathlist).for_each(|path| _ = carry(root, path, false));
@@ -49,6 +49,12 @@ unsafe fn carry(root: *mut PlannerInfo, path: *mut Path, is_open: bool) -> Vec<E
                 }
                 scores
             }
+            T_AppendPath if is_open => {
+                return through_append(root, path, &mut (*path.cast::<pg_sys::AppendPath>()).subpaths);
+            }
+            T_MergeAppendPath if is_open => {
+                return through_append(root, path, &mut (*path.cast::<pg_sys::MergeAppendPath>()).subpaths);
+            }
             T_ProjectionPath => carry(root, input(), !pg_sys::is_projection_capable_path(input())),
             T_SortPath | T_IncrementalSortPath | T_MaterialPath | T_MemoizePath | T_LimitPath | T_LockRowsPath => {
                 return carry(root, input(), is_open);
@@ -57,13 +63,52 @@ unsafe fn carry(root: *mut PlannerInfo, path: *mut Path, is_open: bool) -> Vec<E
                 carry(root, input(), true);
                 return Vec::new();
             }
+            T_UpperUniquePath | T_ProjectSetPath | T_ModifyTablePath => {
+                carry(root, input(), false);
+                return Vec::new();
+            }
             _ => return Vec::new(),
         };
         if is_open && !scores.is_empty() {
-            (*path).pathtarget = pg_sys::copy_pathtarget((*path).pathtarget);
-            scores.iter().for_each(|score| pg_sys::add_new_column_to_pathtarget((*path).pathtarget, score.raw()));
+            (*path).pathtarget = with_columns(path, &scores);
         }
         scores
+    }
+}
+
+/// Every child must give the same columns, so those that scan no index call the function.
+unsafe fn through_append(root: *mut PlannerInfo, path: *mut Path, children: &mut *mut pg_sys::List) -> Vec<Expr> {
+    // SAFETY: the planner's own paths. Children can be shared with other paths, so they are wrapped and not changed.
+    unsafe {
+        let is_table = |child: *mut Path| (*(*child).parent).reloptkind == RelOptKind::RELOPT_OTHER_MEMBER_REL;
+        if (*(*path).parent).reloptkind != RelOptKind::RELOPT_BASEREL || !items(*children).all(is_table) {
+            return Vec::new();
+        }
+        let given: Vec<_> = items(*children).map(|child| (child, carry(root, child, false))).collect();
+        let for_child = |child: *mut Path, score| Relation { root, rel: (*child).parent }.translate(score);
+        let mut scores = Relation { root, rel: (*path).parent }.wanted_scores();
+        scores.retain(|&score| given.iter().any(|(child, own)| own.contains(&for_child(*child, score))));
+        let (before, target) = (Expr::each_in((*(*path).pathtarget).exprs).len(), with_columns(path, &scores));
+        let added = Expr::each_in((*target).exprs).split_off(before);
+        let extended = |child: *mut Path| {
+            let target = pg_sys::copy_pathtarget((*child).pathtarget);
+            added.iter().for_each(|&score| pg_sys::add_column_to_pathtarget(target, for_child(child, score).raw(), 0));
+            pg_sys::create_projection_path(root, (*child).parent, child, target)
+        };
+        if !added.is_empty() {
+            ((*path).pathtarget, *children) = (target, list_of(items(*children).map(extended)));
+        }
+        scores
+    }
+}
+
+/// A copy of the path's target with those of these columns that it lacks.
+unsafe fn with_columns(path: *mut Path, columns: &[Expr]) -> *mut pg_sys::PathTarget {
+    // SAFETY: the caller's path.
+    unsafe {
+        let target = pg_sys::copy_pathtarget((*path).pathtarget);
+        pg_sys::add_new_columns_to_pathtarget(target, expr_list(columns.iter().copied()));
+        target
     }
 }
 

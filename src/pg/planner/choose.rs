@@ -51,7 +51,7 @@ pub fn covers(traced: &Traced) -> Vec<Cover> {
         let cover = |shape: &Rc<Shape>| {
             let field_of = |&part: &Expr| {
                 let part = translate(part, traced.table, table);
-                shape.fields.iter().position(|&field| part.is_column(1, field))
+                shape.fields.iter().position(|&field| part.is_field(1, field))
             };
             let fields = match &parts {
                 Some(parts) => parts.iter().map(field_of).collect::<Option<_>>()?,
@@ -121,7 +121,7 @@ pub fn predicate_on_values(cover: &Cover, table: Oid, conditions: &[Expr]) -> Op
     };
     let tested = predicate(cover, table).map(|node| node.get::<pg_sys::Var>().and_then(|_| value_of(node)));
     // SAFETY: a predicate is a list of conditions.
-    (!tested.has_vars()).then(|| unsafe { Expr::at(pg_sys::make_ands_explicit(tested.raw())) })
+    (!tested.has_vars()).then(|| unsafe { Expr::at(pg_sys::make_ands_explicit(tested.copy().raw())) })
 }
 
 pub fn ambiguous(covers: &[Cover]) -> Error {

@@ -8,11 +8,15 @@ use crate::pg::statement::Execution;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::catalog::{Family, READ_LOCK, Shape};
 use crate::pg::statement::document::Parts;
-use crate::pg::statement::expr::{Expr, list_of};
+use crate::pg::statement::expr::{Expr, items, list_of};
 
 /// For a query that is not known yet, or whose words' frequencies must not show.
 const UNKNOWN_SHARE: f64 = 0.01;
+/// A search for the best rows is ranked in the index however many match, so its words are not looked up twice.
+const TOP_SEARCH_SHARE: f64 = 0.1;
 const UNKNOWN_WORDS: f64 = 50.0;
+/// With so many rows, their average length is worth remembering.
+const SETTLED_ROWS: u64 = 500;
 // In calls of a simple operator:
 const PER_CALL: f64 = 40.0;
 const PER_WORD: f64 = 4.0;
@@ -37,10 +41,25 @@ pub fn of_call(call: Option<&Call>) -> f64 {
 
 fn words_per_row(shape: &Shape) -> f64 {
     // SAFETY: reads the backend's state.
-    if shape.words_per_row.get().is_none() && unsafe { pg_sys::ActiveSnapshotSet() } {
-        shape.words_per_row.set(Some(Index::open(shape.index, READ_LOCK).view().average_length()));
+    if shape.words_per_row.get().is_some() || !unsafe { pg_sys::ActiveSnapshotSet() } {
+        return shape.words_per_row.get().unwrap_or(UNKNOWN_WORDS);
     }
-    shape.words_per_row.get().unwrap_or(UNKNOWN_WORDS)
+    let view = Index::open(shape.index, READ_LOCK).view();
+    shape.words_per_row.set((view.live_rows() >= SETTLED_ROWS).then(|| view.average_length()));
+    view.average_length()
+}
+
+/// Whether the query asks one table for its best rows.
+unsafe fn is_top_search(root: &PlannerInfo) -> bool {
+    // SAFETY: the planner's own query and sets.
+    unsafe {
+        let (query, first) = (&*root.parse, items::<pg_sys::SortGroupClause>((*root.parse).sortClause).next());
+        let key = first.map(|first| Expr::at(pg_sys::get_sortgroupclause_expr(first, root.processed_tlist)));
+        !query.limitCount.is_null()
+            && root.query_pathkeys == root.sort_pathkeys
+            && pg_sys::bms_num_members(root.all_baserels) == 1
+            && key.is_some_and(|key| key.any(|node| Call::of(node).is_some()))
+    }
 }
 
 /// The share of rows that a match with these arguments keeps.
@@ -48,6 +67,10 @@ fn words_per_row(shape: &Shape) -> f64 {
 /// # Safety
 /// `root` is that of the query being planned.
 pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
+    // SAFETY: the caller's promise.
+    if unsafe { is_top_search(&*root) } {
+        return TOP_SEARCH_SHARE;
+    }
     // SAFETY: the caller's promise; the constant is a query, of the type that it says.
     let estimate = || unsafe {
         let (binding, args) = Call::split(args).filter(|_| pg_sys::ActiveSnapshotSet())?;
@@ -60,7 +83,6 @@ pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
         let (execution, parts) = (Execution::default(), Parts::Texts(args[0].parts().len()));
         let search = execution.search(Some(binding), parts, query.value()?, query.type_id() == pg_sys::TEXTOID);
         let view = &execution.snapshots().get(shape.index).view;
-        shape.words_per_row.set(Some(view.average_length()));
         Some(view.estimate(search.pattern()) / view.live_rows().max(1) as f64)
     };
     estimate().unwrap_or(UNKNOWN_SHARE).clamp(0.0, 1.0)
@@ -72,8 +94,8 @@ pub fn of_search(matches: f64) -> f64 {
     (unsafe { pg_sys::random_page_cost }) + matches * PER_MATCH * operator_cost()
 }
 
-/// Of fetching so many rows and checking the clauses that are left. Pages cost less the closer they lie, if `in_order`.
-pub fn of_fetches(relation: Relation, rows: f64, in_order: bool, clauses: &Clauses) -> f64 {
+/// Of fetching so many rows and checking the clauses that are left. Pages cost less the closer they lie.
+pub fn of_fetches(relation: Relation, rows: f64, clauses: &Clauses) -> f64 {
     let (mut checks, table) = (pg_sys::QualCost::default(), f64::from(relation.info().pages.max(1)));
     // SAFETY: reads settings, and costs the planner's own clauses.
     let (random, sequential, per_row) = unsafe {
@@ -81,7 +103,7 @@ pub fn of_fetches(relation: Relation, rows: f64, in_order: bool, clauses: &Claus
         (pg_sys::random_page_cost, pg_sys::seq_page_cost, pg_sys::cpu_tuple_cost)
     };
     let pages = (2.0 * table * rows / (2.0 * table + rows)).min(table);
-    let per_page = random - (random - sequential) * if in_order { (pages / table).sqrt() } else { pages / table / 2.0 };
+    let per_page = random - (random - sequential) * (pages / table).sqrt();
     pages * per_page + rows * (per_row + checks.per_tuple) + checks.startup
 }
 

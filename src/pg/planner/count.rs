@@ -10,6 +10,9 @@ use super::relation::Relation;
 use crate::pg::scan::Mode;
 use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
 
+/// Where no page is known to be all-visible a count ties with a plain scan, and should win: some may be by then.
+const LESS_THAN_A_SCAN: f64 = 0.9;
+
 /// # Safety
 /// The arguments are those of the planner's hook for grouping.
 pub unsafe fn add(
@@ -24,7 +27,7 @@ pub unsafe fn add(
         ((*input).reloptkind == RelOptKind::RELOPT_BASEREL && query.hasAggs && query.groupingSets.is_null())
             .then_some(())?;
         let tables = tables_of(root, input)?;
-        let (groups, target) = (group_clause(root), partial_target(root, output, extra)?);
+        let (groups, target) = (query.groupClause, partial_target(root, output, extra)?);
         let paths = tables.into_iter().map(|table| scan(table, target)).collect::<Option<Vec<_>>>()?;
         let none = ptr::null_mut();
         let partial = match paths[..] {
@@ -67,11 +70,6 @@ pub unsafe fn add(
     counted();
 }
 
-unsafe fn group_clause(root: *mut PlannerInfo) -> *mut pg_sys::List {
-    // SAFETY: the caller's planner.
-    unsafe { (*(*root).parse).groupClause }
-}
-
 /// The table, or those of its children that were not pruned.
 unsafe fn tables_of(root: *mut PlannerInfo, input: *mut RelOptInfo) -> Option<Vec<Relation>> {
     // SAFETY: the arrays have an entry for each relation.
@@ -100,7 +98,7 @@ unsafe fn partial_target(
 ) -> Option<*mut PathTarget> {
     // SAFETY: the planner's own lists; the aggregate is copied before it is changed.
     unsafe {
-        let groups: Vec<_> = items::<pg_sys::SortGroupClause>(group_clause(root)).collect();
+        let groups: Vec<_> = items::<pg_sys::SortGroupClause>((*(*root).parse).groupClause).collect();
         (groups.len() <= 1 && groups.iter().all(|&group| (*group).hashable)).then_some(())?;
         let key =
             groups.first().map(|&group| Expr::at(pg_sys::get_sortgroupclause_expr(group, (*root).processed_tlist)));
@@ -153,9 +151,8 @@ unsafe fn scan(table: Relation, parent_target: *mut PathTarget) -> Option<*mut P
         }
         let scan = Scan::new(table, shape, ptr::null_mut(), &[]);
         (scan.clauses.has_match && scan.clauses.on_rows.is_empty()).then_some(())?;
-        let fetched = scan.selected * (1.0 - rel.allvisfrac);
-        let path =
-            scan.path(&scan.request(Mode::Count, key), cost::of_fetches(table, fetched, true, &scan.clauses) * 0.9);
+        let fetched = scan.selected * (1.0 - rel.allvisfrac) * LESS_THAN_A_SCAN;
+        let path = scan.path(&scan.request(Mode::Count, key), cost::of_fetches(table, fetched, &scan.clauses));
         // SAFETY: estimates for the planner's own expression.
         let groups = unsafe {
             pg_sys::estimate_num_groups(table.root, expr_list(key), scan.selected, ptr::null_mut(), ptr::null_mut())

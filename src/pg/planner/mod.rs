@@ -10,6 +10,7 @@ mod cost;
 mod count;
 mod paths;
 mod plan;
+mod quantified;
 mod relation;
 mod trace;
 
@@ -92,6 +93,9 @@ fn bm25_support(request: Internal) -> Internal {
             }
             NodeTag::T_SupportRequestCost => {
                 let asked = &mut *request.cast::<pg_sys::SupportRequestCost>();
+                if asked.node.is_null() {
+                    quantified::bind_all(asked.root, asked.funcid);
+                }
                 (asked.startup, asked.per_tuple) =
                     (0.0, cost::of_call(Expr::new(asked.node).and_then(Call::of).as_ref()));
                 request

@@ -22,7 +22,7 @@ pub fn add(relation: Relation) {
     let (key, bitmaps, lateral) = (sort_key(relation), bitmap::candidates(relation), relation.info().lateral_relids);
     for shape in relation.indexes() {
         let scan = Scan::new(relation, &shape, lateral, &bitmaps);
-        if scan.clauses.has_match {
+        if scan.clauses.has_match || scan.alternative().is_some() {
             scan.offer(scan.unordered());
         }
         if let Some(key) = &key {
@@ -100,7 +100,7 @@ impl Scan {
             let joined = parameters.as_ref().map_or(ptr::null_mut(), |parameters| parameters.ppi_clauses);
             (parameters, relation.divide(pg_sys::list_concat_copy(rel.baserestrictinfo, joined), shape))
         };
-        let bitmap = bitmap::best(relation, bitmaps, &clauses.on_rows);
+        let bitmap = bitmap::best(relation, shape, bitmaps, &clauses.on_rows);
         let bitmap_share = bitmap.map_or(1.0, |bitmap| bitmap.share);
         let settings = Settings {
             mode: Mode::Match,
@@ -114,9 +114,12 @@ impl Scan {
         Self { relation, parameters, clauses, selected, bitmap, settings }
     }
 
+    fn alternative(&self) -> Option<Expr> {
+        self.bitmap?.alternative
+    }
+
     fn unordered(&self) -> &'static mut CustomPath {
-        let bitmap = self.bitmap.filter(|bitmap| self.selected * (1.0 - bitmap.share) > self.settings.bitmap_price);
-        self.fetching(self.request(Mode::Match, None), bitmap, true)
+        self.fetching(self.request(Mode::Match, None), self.selected)
     }
 
     fn ranked(&self, key: &SortKey, expr: Expr) -> &'static mut CustomPath {
@@ -127,26 +130,30 @@ impl Scan {
         if limits[0].is_some() && limits.iter().flatten().all(|limit| limit.is_fixed_for(0) && !limit.has_vars()) {
             request.limits.extend(limits.into_iter().flatten());
         }
-        // The scan decides whether to read the bitmap. The cost is that of what it is likely to do.
         let wanted =
             if planner.limit_tuples > 0.0 { self.settings.rows_to_fetch(planner.limit_tuples) } else { self.selected };
-        let path = self.fetching(
-            request,
-            self.bitmap.filter(|_| wanted.min(self.selected) > self.settings.bitmap_price),
-            false,
-        );
+        let path = self.fetching(request, wanted.min(self.selected));
+        // The scan decides whether to read the bitmap. The cost is that of what it is likely to do.
         (path.path.pathkeys, path.custom_paths) =
             (list_of([key.pathkey]), list_of(self.bitmap.map(|bitmap| bitmap.path)));
         path
     }
 
     pub fn request(&self, mode: Mode, key: Option<Expr>) -> Request {
-        Request { settings: Settings { mode, ..self.settings }, conditions: Vec::new(), key, limits: Vec::new() }
+        Request {
+            settings: Settings { mode, ..self.settings },
+            conditions: Vec::new(),
+            key,
+            alternative: self.alternative(),
+            limits: Vec::new(),
+        }
     }
 
-    fn fetching(&self, request: Request, bitmap: Option<bitmap::Bitmap>, in_order: bool) -> &'static mut CustomPath {
+    fn fetching(&self, request: Request, wanted: f64) -> &'static mut CustomPath {
+        let pays = |bitmap: &bitmap::Bitmap| wanted > self.settings.bitmap_price && bitmap.share < 0.5;
+        let bitmap = self.bitmap.filter(pays);
         let fetched = (self.selected * bitmap.map_or(1.0, |bitmap| bitmap.share)).max(1.0);
-        let path = self.path(&request, cost::of_fetches(self.relation, fetched, in_order, &self.clauses));
+        let path = self.path(&request, cost::of_fetches(self.relation, fetched, &self.clauses));
         if let Some(bitmap) = bitmap {
             path.custom_paths = list_of([bitmap.path]);
             path.path.startup_cost += bitmap.cost;

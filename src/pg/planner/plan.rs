@@ -50,7 +50,12 @@ unsafe extern "C-unwind" fn plan(
                 .for_each(|expr| *expr = with_parameters(relation, *expr));
         }
         // Postgres looks here for the parameters whose change calls for a rescan.
-        let private = columns.iter().chain(&request.conditions).chain(&request.key).chain(&request.limits);
+        let private = columns
+            .iter()
+            .chain(&request.conditions)
+            .chain(&request.key)
+            .chain(&request.alternative)
+            .chain(&request.limits);
         plan.custom_exprs = expr_list(private.flat_map(|expr| expr.find_all(|node| node.tag() == NodeTag::T_Param)));
         let entry =
             |(column, number): (Expr, i16)| pg_sys::makeTargetEntry(column.raw(), number, std::ptr::null_mut(), false);

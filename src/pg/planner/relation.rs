@@ -116,8 +116,7 @@ impl Relation {
             for clause in items::<RestrictInfo>(clauses).filter(|&clause| !(*clause).pseudoconstant) {
                 // The index answers before row security has had its say. A match shows nothing of a row; an operator might.
                 let is_safe = |condition: &Condition| {
-                    pg_sys::restriction_is_securely_promotable(clause, self.rel)
-                        || !condition.any_leaf(&|leaf| matches!(leaf, Condition::Filter(_)))
+                    pg_sys::restriction_is_securely_promotable(clause, self.rel) || !condition.has_filter()
                 };
                 match Condition::of(condition_of(clause), self.number(), shape).filter(is_safe) {
                     Some(condition) => {

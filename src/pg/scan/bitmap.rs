@@ -4,27 +4,46 @@ use std::ops::RangeInclusive;
 
 use pgrx::pg_sys::{self, BlockNumber, PlanState, TIDBitmap};
 
+use super::condition::Condition;
+use super::request::Request;
+use super::source::Source;
+use crate::pg::statement::expr::Expr;
+use crate::pg::statement::filter::union;
 use crate::pg::statement::heap::tid_at;
 use crate::row::Tid;
+use crate::search::Selection;
 
-/// A bitmap index scan, or an `AND` or `OR` of them.
-pub struct Bitmap(*mut PlanState);
+pub struct Bitmap {
+    /// A bitmap index scan, or an `AND` or `OR` of them.
+    node: *mut PlanState,
+    /// Matches that stand in an `OR` with what the bitmap answers.
+    alternative: Option<Expr>,
+    relation: i32,
+}
 
 impl Bitmap {
     /// # Safety
-    /// `node` is such a plan, and outlives every use of the result.
-    pub unsafe fn new(node: *mut PlanState) -> Self {
-        Self(node)
+    /// `node` is the plan of the request's bitmap, and outlives every use of the result.
+    pub unsafe fn new(node: *mut PlanState, request: &Request) -> Self {
+        Self { node, alternative: request.alternative, relation: request.settings.relation }
+    }
+
+    /// At least the rows for which its conditions hold.
+    pub fn select(&self, source: &Source) -> Selection {
+        let (view, rows) = (source.view(), source.view().select_tids(&self.rows()));
+        let Some(alternative) = self.alternative else { return rows };
+        let answer = || Condition::of(alternative, self.relation, &source.shape)?.answer(&view.all(), source);
+        source.evaluator.briefly(answer).map_or_else(|| view.all(), |answer| union(rows, answer.rows))
     }
 
     /// In order, and with whole pages where memory ran short.
-    pub fn rows(&self) -> Vec<RangeInclusive<Tid>> {
+    fn rows(&self) -> Vec<RangeInclusive<Tid>> {
         let mut rows = Vec::new();
         // SAFETY: the plan runs in the executor's memory, and gives a bitmap that is then ours to free.
         unsafe {
-            let bitmap = pgrx::PgMemoryContexts::For((*(*self.0).state).es_query_cxt).switch_to(|_| {
-                pg_sys::ExecReScan(self.0);
-                pg_sys::MultiExecProcNode(self.0).cast()
+            let bitmap = pgrx::PgMemoryContexts::For((*(*self.node).state).es_query_cxt).switch_to(|_| {
+                pg_sys::ExecReScan(self.node);
+                pg_sys::MultiExecProcNode(self.node).cast()
             });
             each_page(bitmap, |page, offsets| match offsets {
                 Some(offsets) => rows.extend(offsets.iter().map(|&offset| tid_at(page, offset)..=tid_at(page, offset))),

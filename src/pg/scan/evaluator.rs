@@ -7,6 +7,7 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState, NodeTag, TupleTableSlot};
 use pgrx::{IntoDatum, PgMemoryContexts};
 
+use crate::pg::column::each_element;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::document::Parts;
 use crate::pg::statement::expr::Expr;
@@ -108,6 +109,17 @@ impl Evaluator {
     pub fn search(&self, call: &Call) -> Option<Rc<Search>> {
         let is_text = call.query().type_id() == pg_sys::TEXTOID;
         Some(self.search_for(call, self.value(call.query())?, is_text))
+    }
+
+    /// One for each element of an array of queries that is not NULL.
+    pub fn searches(&self, call: &Call, queries: Expr) -> Vec<Rc<Search>> {
+        let mut searches = Vec::new();
+        // SAFETY: the value is an array of that type.
+        self.value(queries).inspect(|&array| unsafe {
+            let is_text = pg_sys::get_base_element_type(queries.type_id()) == pg_sys::TEXTOID;
+            each_element(array, |query| searches.extend(query.map(|query| self.search_for(call, query, is_text))));
+        });
+        searches
     }
 
     fn search_for(&self, call: &Call, query: Datum, is_text: bool) -> Rc<Search> {

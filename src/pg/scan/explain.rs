@@ -28,6 +28,7 @@ pub unsafe fn explain(rows: &Rows, node: *mut CustomScanState, ancestors: *mut L
         if !request.conditions.is_empty() {
             show(c"Index Cond", Expr::at(pg_sys::make_ands_explicit(expr_list(request.conditions.iter().copied()))));
         }
+        request.alternative.inspect(|&matches| show(c"Or Index Cond", matches));
         if let Some(key) = request.key {
             show(if request.settings.mode == Mode::Count { c"Group Key" } else { c"Order By" }, key);
         }

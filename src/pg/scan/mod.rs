@@ -16,7 +16,9 @@ mod scores;
 mod signal;
 mod source;
 mod table;
+mod threshold;
 
+use std::ffi::CStr;
 use std::ptr;
 
 use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, List, TupleTableSlot};
@@ -42,10 +44,16 @@ pub struct Methods<T>(pub T);
 // SAFETY: a backend has one thread.
 unsafe impl<T> Sync for Methods<T> {}
 
-const fn scan_methods(mode: Mode) -> Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)> {
-    let name = mode.name().as_ptr();
+/// Postgres names a scan by its methods, so each mode has its own.
+#[repr(C)]
+struct Provider {
+    planned: pg_sys::CustomScanMethods,
+    running: pg_sys::CustomExecMethods,
+}
+
+const fn provider(name: &'static CStr) -> Methods<Provider> {
     let running = pg_sys::CustomExecMethods {
-        CustomName: name,
+        CustomName: name.as_ptr(),
         BeginCustomScan: Some(begin),
         ExecCustomScan: Some(next),
         EndCustomScan: Some(end),
@@ -54,30 +62,27 @@ const fn scan_methods(mode: Mode) -> Methods<(pg_sys::CustomScanMethods, pg_sys:
         // SAFETY: the other callbacks are optional.
         ..unsafe { std::mem::zeroed() }
     };
-    Methods((pg_sys::CustomScanMethods { CustomName: name, CreateCustomScanState: Some(create) }, running))
+    let planned = pg_sys::CustomScanMethods { CustomName: name.as_ptr(), CreateCustomScanState: Some(create) };
+    Methods(Provider { planned, running })
 }
 
-static METHODS: [Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)>; 3] = [
-    scan_methods(Mode::Match),
-    scan_methods(Mode::Ranked(Direction { is_descending: true, nulls_first: true })),
-    scan_methods(Mode::Count),
-];
+static MATCH: Methods<Provider> = provider(c"BM25 Match");
+static RANKED: Methods<Provider> = provider(c"BM25 Ranked");
+static COUNT: Methods<Provider> = provider(c"BM25 Count");
 
 pub fn methods(mode: Mode) -> *const pg_sys::CustomScanMethods {
-    &METHODS.iter().find(|methods| mode.name() == methods.name()).expect("each mode has methods").0.0
-}
-
-impl Methods<(pg_sys::CustomScanMethods, pg_sys::CustomExecMethods)> {
-    fn name(&self) -> &std::ffi::CStr {
-        // SAFETY: the name is a static string.
-        unsafe { std::ffi::CStr::from_ptr(self.0.0.CustomName) }
-    }
+    let Methods(provider) = match mode {
+        Mode::Match => &MATCH,
+        Mode::Ranked(_) => &RANKED,
+        Mode::Count => &COUNT,
+    };
+    ptr::from_ref(provider).cast()
 }
 
 pub fn init() {
-    for methods in &METHODS {
+    for Methods(provider) in [&MATCH, &RANKED, &COUNT] {
         // SAFETY: the methods are static.
-        unsafe { pg_sys::RegisterCustomScanMethods(&methods.0.0) }
+        unsafe { pg_sys::RegisterCustomScanMethods(ptr::from_ref(provider).cast()) }
     }
 }
 
@@ -90,11 +95,11 @@ unsafe fn rows_of<'a>(node: *mut CustomScanState) -> &'a mut Rows {
 
 #[pg_guard]
 unsafe extern "C-unwind" fn create(plan: *mut CustomScan) -> *mut pg_sys::Node {
-    // SAFETY: Postgres fills in the rest of a zeroed state, and the plan has one of our sets of methods.
+    // SAFETY: Postgres fills in the rest of a zeroed state, and the plan's methods begin a provider.
     unsafe {
         let state = pg_sys::palloc0(size_of::<Node>()).cast::<CustomScanState>();
-        let methods = METHODS.iter().find(|methods| ptr::eq(&methods.0.0, (*plan).methods)).expect("the plan is ours");
-        ((*state).ss.ps.type_, (*state).methods) = (pg_sys::NodeTag::T_CustomScanState, &methods.0.1);
+        (*state).ss.ps.type_ = pg_sys::NodeTag::T_CustomScanState;
+        (*state).methods = &raw const (*(*plan).methods.cast::<Provider>()).running;
         state.cast()
     }
 }

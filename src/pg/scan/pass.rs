@@ -11,6 +11,7 @@ use super::ranked::Ranked;
 use super::request::{Mode, Request};
 use super::source::Source;
 use super::table::Table;
+use super::threshold::ScoreTest;
 use crate::pg::statement::Search;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::expr::Expr;
@@ -30,6 +31,8 @@ pub struct Pass {
     pub rechecks: Vec<Compiled>,
     /// The call whose score each hit carries.
     pub ranked_by: Option<Call>,
+    /// A bound that the hits' scores fall towards. The first one beyond it ends the pass.
+    floor: Option<ScoreTest>,
     /// Counted without fetching them.
     pub groups: IntoIter<Group>,
     pub hits: Hits,
@@ -42,36 +45,26 @@ pub enum Hits {
     Unsorted(Vec<Tid>),
 }
 
-impl Hits {
-    pub fn next(&mut self, source: &Source) -> Option<Hit> {
-        match self {
-            Self::Ranked(ranked) => ranked.next(source),
-            Self::Listed(tids) => tids.next().map(|tid| Hit { tid, score: 0.0 }),
-            Self::Unsorted(_) => unreachable!("the scan sorts before it asks"),
-        }
-    }
-}
-
 impl Pass {
     pub fn start(request: &Request, source: &Source, table: &Table, bitmap: Option<Rc<Bitmap>>) -> Self {
         let (settings, view) = (request.settings, source.view());
         source.count_scan();
         let (groups, hits) = (IntoIter::default(), Hits::Listed(IntoIter::default()));
-        let mut pass = Self { rows: view.all(), rechecks: Vec::new(), ranked_by: None, groups, hits };
+        let mut pass = Self { rows: view.all(), rechecks: Vec::new(), ranked_by: None, floor: None, groups, hits };
         let order = match (settings.mode, request.key) {
             (Mode::Ranked(direction), Some(key)) => Order::of(key, direction, settings.relation, &source.shape),
             _ => None,
         };
         if let Some((mut ranking, searches)) = order.as_ref().and_then(|order| order.ranking(source)) {
-            ranking.every_row = !pass.narrow(request, source, &searches);
             pass.ranked_by = order.and_then(|order| order.only_call().cloned());
+            ranking.every_row = !pass.narrow(request, source, &searches);
             let values = request.limits.iter().map(|&limit| Some(source.evaluator.value(limit)?.value() as i64 as f64));
             let limit = values.sum::<Option<f64>>().filter(|&limit| limit > 0.0);
             pass.hits = Hits::Ranked(Ranked::new(ranking, pass.rows.clone(), bitmap, settings, limit).into());
             return pass;
         }
         if let Some(bitmap) = bitmap {
-            pass.rows = view.select_tids(&bitmap.rows());
+            pass.rows = bitmap.select(source);
         }
         pass.narrow(request, source, &[]);
         if settings.mode == Mode::Count && pass.rechecks.is_empty() {
@@ -85,19 +78,25 @@ impl Pass {
         pass
     }
 
-    /// Applies the conditions. One that is the match of `ranked` is left to the ranking: returns whether there was one.
+    pub fn next(&mut self, source: &Source) -> Option<Hit> {
+        match &mut self.hits {
+            Hits::Ranked(ranked) => {
+                ranked.next(source).filter(|hit| self.floor.as_ref().is_none_or(|test| test(hit.score)))
+            }
+            Hits::Listed(tids) => tids.next().map(|tid| Hit { tid, score: 0.0 }),
+            Hits::Unsorted(_) => unreachable!("the scan sorts before it asks"),
+        }
+    }
+
+    /// Applies the conditions, but for those that a ranking by the searches in `ranked` can see to. Returns whether one
+    /// of those asks for just the rows that it matches.
     fn narrow(&mut self, request: &Request, source: &Source, ranked: &[Rc<Search>]) -> bool {
         let recognize = |&expr: &Expr| (expr, Condition::of(expr, request.settings.relation, &source.shape));
         let mut conditions: Vec<_> = request.conditions.iter().map(recognize).collect();
         conditions.sort_by_key(|(_, condition)| condition.as_ref().is_none_or(Condition::has_match));
         let mut is_matched_by_ranking = false;
         for (expr, condition) in conditions {
-            if let Some(Condition::Match { call, is_negated: false }) = &condition
-                && let Some(search) = source.evaluator.search(call)
-                && !ranked.is_empty()
-                && ranked.iter().all(|scored| Rc::ptr_eq(scored, &search))
-                && !search.matches_empty()
-            {
+            if condition.as_ref().is_some_and(|condition| self.leaves_to_ranking(condition, source, ranked)) {
                 is_matched_by_ranking = true;
                 continue;
             }
@@ -105,12 +104,27 @@ impl Pass {
             if let Some(condition) = condition
                 && let Some(answer) = condition.answer(&self.rows, source)
             {
-                recheck = condition.recheck(expr, &answer);
-                self.rows = answer.rows;
+                (self.rows, recheck) = (answer.rows, answer.has_nulls.then(|| condition.recheck(expr)));
             }
             self.rechecks.extend(recheck.map(|recheck| source.evaluator.compile(recheck)));
         }
         is_matched_by_ranking
+    }
+
+    fn leaves_to_ranking(&mut self, condition: &Condition, source: &Source, ranked: &[Rc<Search>]) -> bool {
+        match condition {
+            Condition::Match { call, is_negated: false } if !ranked.is_empty() => {
+                source.evaluator.search(call).is_some_and(|search| {
+                    ranked.iter().all(|scored| Rc::ptr_eq(scored, &search)) && !search.matches_empty()
+                })
+            }
+            Condition::Threshold(threshold) if self.floor.is_none() => {
+                let is_on_hits = self.ranked_by.as_ref().is_some_and(|call| call.scores_like(&threshold.call));
+                self.floor = is_on_hits.then(|| threshold.test(source)).filter(|test| !test(0.0));
+                self.floor.is_some()
+            }
+            _ => false,
+        }
     }
 
     /// Counts the rows on pages that everyone sees, and leaves the others to be fetched.

@@ -46,7 +46,7 @@ impl Ranked {
 
     fn search(&mut self, source: &Source) {
         if let Some(bitmap) = self.bitmap.take_if(|_| self.batch_size > self.settings.bitmap_price) {
-            self.rows.intersect(&source.view().select_tids(&bitmap.rows()));
+            self.rows.intersect(&bitmap.select(source));
             let kept = self.rows.count() as f64 / source.view().live_rows().max(1) as f64;
             self.batch_size *= kept.max(self.settings.bitmap_share);
         }

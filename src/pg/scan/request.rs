@@ -1,6 +1,5 @@
 //! What the planner asks of a scan, in a form that Postgres can copy with the plan.
 
-use std::ffi::CStr;
 use std::ptr;
 
 use pgrx::pg_sys::{self, List, Node, Oid};
@@ -23,16 +22,6 @@ pub enum Mode {
 pub struct Direction {
     pub is_descending: bool,
     pub nulls_first: bool,
-}
-
-impl Mode {
-    pub const fn name(self) -> &'static CStr {
-        match self {
-            Self::Match => c"BM25 Match",
-            Self::Ranked(_) => c"BM25 Ranked",
-            Self::Count => c"BM25 Count",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -63,6 +52,8 @@ pub struct Request {
     pub conditions: Vec<Expr>,
     /// The sort key of a ranked scan, or the column that a count groups by.
     pub key: Option<Expr>,
+    /// Matches whose rows are added to the bitmap's.
+    pub alternative: Option<Expr>,
     /// `LIMIT` and `OFFSET`: only a hint of how many rows will be asked for.
     pub limits: Vec<Expr>,
 }
@@ -75,12 +66,8 @@ impl Request {
         let settings =
             unsafe { pg_sys::makeConst(pg_sys::BYTEAOID, -1, pg_sys::InvalidOid, -1, settings, false, false) };
         let (conditions, limits) = (expr_list(self.conditions.iter().copied()), expr_list(self.limits.iter().copied()));
-        list_of::<Node>([
-            settings.cast(),
-            conditions.cast(),
-            self.key.map_or(ptr::null_mut(), Expr::raw),
-            limits.cast(),
-        ])
+        let [key, alternative] = [self.key, self.alternative].map(|expr| expr.map_or(ptr::null_mut(), Expr::raw));
+        list_of::<Node>([settings.cast(), conditions.cast(), key, alternative, limits.cast()])
     }
 
     /// # Safety
@@ -89,13 +76,14 @@ impl Request {
         // SAFETY: the caller's promise.
         unsafe {
             let mut nodes = items::<Node>(list);
-            let [settings, conditions, key, limits] =
-                std::array::from_fn(|_| nodes.next().expect("a request has four parts"));
+            let [settings, conditions, key, alternative, limits] =
+                std::array::from_fn(|_| nodes.next().expect("a request has five parts"));
             let settings = varlena_to_byte_slice((*settings.cast::<pg_sys::Const>()).constvalue.cast_mut_ptr());
             Self {
                 settings: postcard::from_bytes(settings).expect("these bytes were written by this library"),
                 conditions: Expr::each_in(conditions.cast()),
                 key: Expr::new(key),
+                alternative: Expr::new(alternative),
                 limits: Expr::each_in(limits.cast()),
             }
         }

@@ -74,14 +74,15 @@ impl Rows {
                 }
             }
             let attribute = |column: &Column| if let Column::Attribute(at) = column { *at as i32 + 1 } else { 0 };
+            let request = Request::from_list(plan.custom_private);
             Self {
                 node,
-                request: Request::from_list(plan.custom_private),
                 attributes: columns.iter().map(attribute).max().unwrap_or(0),
                 columns,
                 evaluator,
                 table: Table::new(scan.ss_currentRelation, scan.ps.state),
-                bitmap: items((*node).custom_ps).next().map(|plan| Rc::new(Bitmap::new(plan))),
+                bitmap: items((*node).custom_ps).next().map(|plan| Rc::new(Bitmap::new(plan, &request))),
+                request,
                 source: None,
                 pass: None,
                 fetches: 0,
@@ -99,7 +100,7 @@ impl Rows {
             self.fill_group(&group, &source);
             return true;
         }
-        while let Some(hit) = self.pass.as_mut().and_then(|pass| pass.hits.next(&source)) {
+        while let Some(hit) = self.pass.as_mut().and_then(|pass| pass.next(&source)) {
             if self.load(hit, &source).is_some() {
                 return true;
             }

@@ -57,6 +57,11 @@ fn scoring(call: &CallSite) -> Option<(Rc<Search>, Rc<Scorer>)> {
 }
 
 #[pg_extern]
+fn bm25_document(document: Internal) -> Internal {
+    document
+}
+
+#[pg_extern]
 fn bm25binding_in(_fcinfo: pg_sys::FunctionCallInfo) -> Internal {
     Error::new(PgSqlErrorCode::ERRCODE_FEATURE_NOT_SUPPORTED, "cannot accept a value of type bm25binding").raise()
 }

@@ -54,7 +54,7 @@ unsafe fn index_of(fcinfo: FunctionCallInfo) -> Rc<Shape> {
     let shapes = shapes_of(table);
     let covering = shapes.iter().filter(|shape| {
         shape.is_valid
-            && (is_whole_row || parts.iter().all(|part| shape.fields.iter().any(|&field| part.is_column(1, field))))
+            && (is_whole_row || parts.iter().all(|part| shape.fields.iter().any(|&field| part.is_field(1, field))))
     });
     covering.min_by_key(|shape| shape.preference(is_whole_row)).unwrap_or_else(|| no_index().raise()).clone()
 }

@@ -45,8 +45,12 @@ thread_local! {
     static BINDING_TYPE: Cell<Oid> = const { Cell::new(pg_sys::InvalidOid) };
 }
 
-pub fn set_binding_type(type_id: Oid) {
-    BINDING_TYPE.set(type_id);
+/// Must be called before a binding is made or recognised.
+pub fn find_binding_type() {
+    let (cache, column) = (pg_sys::SysCacheIdentifier::TYPENAMENSP as _, pg_sys::Anum_pg_type_oid as _);
+    let (name, schema) = (c"bm25binding".as_ptr().into(), crate::pg::extension::schema().into());
+    // SAFETY: a catalog lookup by name and schema.
+    BINDING_TYPE.set(unsafe { pg_sys::GetSysCacheOid(cache, column, name, schema, 0.into(), 0.into()) });
 }
 
 impl Binding {
@@ -150,7 +154,7 @@ impl Call {
         let Binding { fields, .. } = call.binding.unpack();
         let parts = call.document().parts();
         let is_held = |(part, &field): (&Expr, &usize)| {
-            shape.fields.get(field).is_some_and(|&held| part.is_column(relation, held))
+            shape.fields.get(field).is_some_and(|&held| part.is_field(relation, held))
         };
         let is_same = parts.len() == fields.len() && parts.iter().zip(&fields).all(is_held);
         (is_same && call.index_for(shape.table)?.index == shape.index).then_some(call)

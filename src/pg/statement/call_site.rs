@@ -7,8 +7,9 @@ use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 
 use super::Execution;
-use super::binding::Packed;
+use super::binding::{Call, Packed, find_binding_type};
 use super::document::{DocumentType, Value};
+use super::expr::Expr;
 use super::search::{Arguments, Search};
 use crate::row::{Document, Row};
 
@@ -16,6 +17,8 @@ use crate::row::{Document, Row};
 struct Site {
     execution: Rc<Execution>,
     is_bound: bool,
+    /// Under `ANY` or `ALL` the binding is not an argument of this function, but of one around its document.
+    outer_binding: Option<Packed>,
     is_text_query: bool,
     document: DocumentType,
 }
@@ -40,6 +43,7 @@ impl CallSite<'_> {
                 let site = Site {
                     execution: Execution::of((*function).fn_mcxt),
                     is_bound: args.len() > declared as usize,
+                    outer_binding: Expr::new((*function).fn_expr).and_then(binding_of_quantified),
                     is_text_query: *types.add(1) == pg_sys::TEXTOID,
                     document: DocumentType::new(pg_sys::get_fn_expr_argtype(function, 0)),
                 };
@@ -70,7 +74,7 @@ impl CallSite<'_> {
         unsafe {
             let binding = self.site.is_bound.then(|| Packed::new(self.args[self.args.len() - 1].value));
             Some(self.site.execution.search(
-                binding,
+                binding.or(self.site.outer_binding),
                 self.document().parts(),
                 self.argument(1)?,
                 self.site.is_text_query,
@@ -95,4 +99,11 @@ impl CallSite<'_> {
     fn fields(&self, search: &Search) -> impl Iterator<Item = (usize, Value)> {
         search.fields().iter().copied().zip(self.document().split(&search.collection().lead))
     }
+}
+
+fn binding_of_quantified(call: Expr) -> Option<Packed> {
+    call.get::<pg_sys::ScalarArrayOpExpr>()?;
+    // A parallel worker has planned nothing.
+    find_binding_type();
+    Call::of(call.args()[0]).map(|wrapper| wrapper.binding)
 }

@@ -29,7 +29,7 @@ pub struct Shape {
     pub filters: Vec<(Expr, FilterColumn)>,
     /// A list of conditions.
     pub predicate: Option<Expr>,
-    /// For estimates: as the planner last saw it.
+    /// For estimates, once the planner has looked.
     pub words_per_row: Cell<Option<f64>>,
     _memory: Memory,
 }

@@ -24,7 +24,7 @@ macro_rules! tagged {
 }
 
 tagged! {
-    Aggref T_Aggref, BoolExpr T_BoolExpr, BooleanTest T_BooleanTest, CaseExpr T_CaseExpr, CaseWhen T_CaseWhen,
+    Aggref T_Aggref, ArrayCoerceExpr T_ArrayCoerceExpr, BoolExpr T_BoolExpr, BooleanTest T_BooleanTest, CaseExpr T_CaseExpr, CaseWhen T_CaseWhen,
     CoalesceExpr T_CoalesceExpr, CoerceToDomainValue T_CoerceToDomainValue, CollateExpr T_CollateExpr, Const T_Const, CustomPath T_CustomPath,
     CustomScan T_CustomScan, FieldSelect T_FieldSelect, FuncExpr T_FuncExpr, MinMaxExpr T_MinMaxExpr,
     NullTest T_NullTest, OpExpr T_OpExpr, PlaceHolderVar T_PlaceHolderVar, PlannerInfo T_PlannerInfo, Query T_Query,
@@ -153,8 +153,13 @@ impl Expr {
     /// Without the casts and collations that change no bytes.
     pub fn bare(self) -> Self {
         let relabeled = self.get::<pg_sys::RelabelType>().map(|node| node.arg);
-        let inner = relabeled.or_else(|| self.get::<pg_sys::CollateExpr>().map(|node| node.arg));
-        // SAFETY: both nodes have an operand.
+        // SAFETY: an array's cast has an expression for its elements.
+        let keeps_elements = |cast: &&pg_sys::ArrayCoerceExpr| {
+            unsafe { Self::at(cast.elemexpr) }.bare().tag() == NodeTag::T_CaseTestExpr
+        };
+        let array = || self.get::<pg_sys::ArrayCoerceExpr>().filter(keeps_elements).map(|node| node.arg);
+        let inner = relabeled.or_else(|| self.get::<pg_sys::CollateExpr>().map(|node| node.arg)).or_else(array);
+        // SAFETY: these nodes have an operand.
         inner.map_or(self, |inner| unsafe { Self::at(inner) }.bare())
     }
 
@@ -254,11 +259,7 @@ impl Expr {
         let needs_its_parent = |node: Self| {
             matches!(
                 node.tag(),
-                NodeTag::T_CaseTestExpr
-                    | NodeTag::T_SubPlan
-                    | NodeTag::T_Aggref
-                    | NodeTag::T_WindowFunc
-                    | NodeTag::T_GroupingFunc
+                NodeTag::T_SubPlan | NodeTag::T_Aggref | NodeTag::T_WindowFunc | NodeTag::T_GroupingFunc
             )
         };
         self.tag() == NodeTag::T_Const || !(self.reads(relation) || self.is_volatile() || self.any(needs_its_parent))
@@ -272,6 +273,15 @@ impl Expr {
             (None, None) => expr.tag() == column.tag() && expr == column.map_vars(|var| var.varno = relation),
             _ => false,
         }
+    }
+
+    /// Like [`Self::is_column`] for a part of a document, where the cast that trims a `char` changes no word.
+    pub fn is_field(self, relation: i32, field: Self) -> bool {
+        let is_trimmed = |expr: Self| {
+            expr.get::<pg_sys::FuncExpr>().is_some_and(|cast| cast.funcid.to_u32() == pg_sys::F_TEXT_BPCHAR)
+        };
+        let untrimmed = |expr: Self| if is_trimmed(expr) { expr.args()[0] } else { expr };
+        untrimmed(self).is_column(relation, untrimmed(field))
     }
 
     pub fn map_vars(self, mut edit: impl FnMut(&mut pg_sys::Var)) -> Self {
