@@ -216,6 +216,8 @@ def test_pg_upgrade_keeps_indexes(cleanup, text):
         reference = fill(db, text)
         search = add_dependents(db, text)
         before = db.rows(search)
+        # Postgres 15.20 gives every column an option, pg_attver, that 18.6 predates and refuses.
+        db.execute("UPDATE pg_attribute SET attoptions = NULL WHERE attoptions IS NOT NULL")
         db.execute("CHECKPOINT")
         stored = db.value(index_file)
     old.stop()
