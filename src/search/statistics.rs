@@ -112,6 +112,7 @@ fn add_segment(statistics: &mut Statistics, pattern: &Pattern, segment: &Segment
                 *df += segment.counts(term, rows, false).of(|counts| counts.term.rows_in(unit.fields));
             }
         }
+        counts.words.reserve(found.iter().map(|found| found.spelled.len()).sum());
         for found in found.iter().filter(|found| found.spelled.iter().any(Option::is_some)) {
             let of_words = segment.counts(&found.term, rows, true);
             for (number, word) in found.term.words.iter().enumerate().filter(|(at, _)| found.spelled[*at].is_some()) {

@@ -14,6 +14,7 @@ use super::{RowSet, Segment, bounds};
 use crate::bytes::Reader;
 use crate::pattern::Fields;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
@@ -65,15 +66,20 @@ impl Segment {
     }
 
     /// Of these rows, or else of the live ones. Words as written may be left out unless `with_words`.
-    pub(crate) fn counts(&self, term: &Term, rows: Option<&RowSet>, with_words: bool) -> Difference<Counts> {
+    pub(crate) fn counts<'t>(
+        &self,
+        term: &'t Term,
+        rows: Option<&RowSet>,
+        with_words: bool,
+    ) -> Difference<Cow<'t, Counts>> {
         if let Some(rows) = rows {
-            return Difference { all: self.count_term(term, rows, with_words, &mut None), less: None };
+            return Difference { all: Cow::Owned(self.count_term(term, rows, with_words, &mut None)), less: None };
         }
         let dead = self.dead.as_ref().and_then(|dead| match &dead.corrections {
             Some((input, corrections)) => corrections.get(input, term),
             None => Some(self.count_term(term, &dead.rows, with_words, &mut None)),
         });
-        Difference { all: term.counts.clone(), less: dead }
+        Difference { all: Cow::Borrowed(&term.counts), less: dead.map(Cow::Owned) }
     }
 
     pub(super) fn count_totals(&self, rows: &RowSet) -> Totals {

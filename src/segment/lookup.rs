@@ -3,11 +3,14 @@
 use super::Segment;
 use super::dictionary::{Cursor, Union, Value};
 use super::io::Kept;
-use super::term::{Head, Term};
+use super::term::{Head, Term, Text};
 use crate::pattern::sketch;
 use crate::pattern::{Admission, Speller, State, Unit};
 use smallvec::SmallVec;
 use std::rc::Rc;
+
+/// Boxed, as there can be tens of thousands to sort.
+pub type Expansion = Vec<Box<Found>>;
 
 /// A term with the words of it that a unit admits.
 pub struct Found {
@@ -51,7 +54,7 @@ impl Segment {
     }
 
     /// Keeps what was found for statistics until the search that follows takes it.
-    pub(crate) fn keep_found(&self, unit: &Unit, found: Vec<Found>) {
+    pub(crate) fn keep_found(&self, unit: &Unit, found: Expansion) {
         self.found.borrow_mut().insert(unit.clone(), found);
     }
 
@@ -60,38 +63,36 @@ impl Segment {
     }
 
     /// The terms that a unit's single words admit in its fields, each once, in order.
-    pub(crate) fn find(&self, unit: &Unit) -> Vec<Found> {
+    pub(crate) fn find(&self, unit: &Unit) -> Expansion {
         if let Some(found) = self.found.borrow_mut().remove(unit) {
             return found;
         }
         let spellers: Vec<Speller> = unit.spellers().collect();
-        let (mut terms, mut buffer) = (Vec::new(), Vec::new());
-        let mut stems: Vec<_> = unit.terms().map(|term| super::term::Text::from_slice(term.as_bytes())).collect();
+        let admit = |word: &[u8]| spellers.iter().filter_map(|speller| speller.admits(self.text(word))).max();
+        let (mut found, mut buffer) = (Vec::new(), Vec::new());
+        let mut add = |term: Term| {
+            let is_whole = unit.terms().any(|own| own.as_bytes() == &term.text[..]);
+            let words = term.words.iter().take(if spellers.is_empty() { 0 } else { usize::MAX });
+            let spelled: SmallVec<_> = words.map(|word| admit(word)).collect();
+            if term.counts.term.fields() & unit.fields != 0 && (is_whole || spelled.iter().any(Option::is_some)) {
+                found.push(Box::new(Found { term, is_whole, spelled }));
+            }
+        };
+        // A word's term is often a key that the walk has met. The others are looked up after it.
+        let mut stems: Vec<_> = unit.terms().map(|term| Text::from_slice(term.as_bytes())).collect();
         for speller in &spellers {
             self.walk(speller, |cursor| {
                 let head = self.head(cursor.key(), cursor.value(), &mut buffer);
-                terms.extend(head.term);
-                stems.extend(head.stem);
+                head.term.map(&mut add);
+                stems.extend(head.stem.filter(|stem| speller.admits(self.text(stem)).is_none()));
             });
         }
-        let sort = |terms: &mut Vec<Term>| {
-            terms.sort_by(|a, b| a.text.cmp(&b.text));
-            terms.dedup_by(|a, b| a.text == b.text);
-        };
-        sort(&mut terms);
-        stems.retain(|stem| terms.binary_search_by(|term| term.text.cmp(stem)).is_err());
         stems.sort_unstable();
         stems.dedup();
-        terms.extend(stems.iter().filter_map(|stem| self.term(stem)));
-        sort(&mut terms);
-
-        let admit = |word: &[u8]| spellers.iter().filter_map(|speller| speller.admits(self.text(word))).max();
-        let found = terms.into_iter().filter(|term| term.counts.term.fields() & unit.fields != 0).map(|term| {
-            let is_whole = unit.terms().any(|own| own.as_bytes() == &term.text[..]);
-            let words = term.words.iter().take(if spellers.is_empty() { 0 } else { usize::MAX });
-            Found { is_whole, spelled: words.map(|word| admit(word)).collect(), term }
-        });
-        found.filter(|found| found.is_whole || found.spelled.iter().any(Option::is_some)).collect()
+        stems.iter().filter_map(|stem| self.term(stem)).for_each(add);
+        found.sort_by(|a, b| a.term.text.cmp(&b.term.text));
+        found.dedup_by(|a, b| a.term.text == b.term.text);
+        found
     }
 
     fn text<'k>(&self, key: &'k [u8]) -> &'k str {

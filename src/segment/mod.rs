@@ -76,7 +76,7 @@ pub struct Segment {
     input: Rc<Input>,
     memo: Rc<Memo>,
     dead: Option<Rc<Dead>>,
-    found: Rc<RefCell<foldhash::HashMap<Unit, Vec<Found>>>>,
+    found: Rc<RefCell<foldhash::HashMap<Unit, lookup::Expansion>>>,
 }
 
 struct Dead {
