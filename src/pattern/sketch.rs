@@ -1,10 +1,11 @@
 //! Runs a speller's automaton over the first letters of 64 words at once, to rule nearly all of a dictionary out.
 
 use super::spelling::{BAND, Bits, MAX_TYPOS, Speller};
-use crate::simd::{mask_of, vectorized};
+use crate::simd::{mask_of, prefetch, vectorized};
 
 const DEPTH: usize = 8;
 const LANES: usize = 64;
+const AHEAD: usize = 8;
 
 /// The bytes of a sketch of so many words. It has a plane for each of the first places, with a byte for each word's
 /// letter there, or 0 past its end. Most words are out after two or three planes, so the rest is not even loaded.
@@ -46,6 +47,8 @@ vectorized! {
     ) {
         let groups = sketch.len() / DEPTH;
         for group in 0..groups {
+            // The deeper planes are read too seldom for the CPU to see a pattern.
+            (0..3 * TYPOS + 1).filter_map(|depth| sketch.get(depth * groups + group + AHEAD)).for_each(prefetch);
             let (mut bits, mut passed) = (Bits::<LANES>::START, [0u8; LANES]);
             for depth in 0..DEPTH {
                 let (letters, mut equal) = (&sketch[depth * groups + group], [0; LANES]);
@@ -61,7 +64,7 @@ vectorized! {
                         *passed |= bits & if next == 0 { end } else { 0 };
                     }
                 }
-                if depth >= TYPOS && bits.within[TYPOS] == [0; LANES] {
+                if depth + 1 >= 2 * TYPOS && bits.within[TYPOS] == [0; LANES] {
                     break;
                 }
             }

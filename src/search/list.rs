@@ -175,7 +175,12 @@ vectorized! {
                 Some(&row) if row > last => continue,
                 Some(_) => at += rows[at..].iter().take(FEW + 1).take_while(|&&row| row <= last).count(),
             }
-            if at - start > FEW || list.by_word.is_some() {
+            let is_there = |list: &mut List| {
+                list.postings.load(block..block + 1);
+                let packed = list.postings.packed(block);
+                rows[start..at].iter().any(|row| packed.rows.find_row(row.wrapping_sub(packed.base)).is_some())
+            };
+            if at - start > FEW || list.by_word.is_some() && is_there(list) {
                 at += rows[at..].partition_point(|&row| row <= last);
                 decoded.clear(list.fields);
                 list.decode_block(block, true, decoded);

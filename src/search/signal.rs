@@ -1,9 +1,9 @@
 //! A function of a filter column that the score is multiplied by or added to, such as popularity.
 
-use crate::segment::{ColumnReader, Keys, Segment};
+use crate::segment::{ColumnReader, Keys, Segment, WINDOW};
 
 /// A segment's keys are bounded in at most this many runs.
-const STEPS: u32 = 1024;
+const STEPS: u32 = 256;
 /// Scores of hits, in the order of `f64::total_cmp`, which puts a NaN above or below all numbers by its sign.
 const NOT_A_NUMBER: f64 = f64::from_bits(0x7ff8 << 48);
 const NULL_FIRST: f64 = f64::from_bits(0x7ffc << 48);
@@ -98,7 +98,7 @@ impl<'a> Values<'a> {
     }
 
     fn of_code(&mut self, code: u32) -> Option<f64> {
-        if self.known.len() > 64 * STEPS as usize {
+        if self.known.len() > 256 * STEPS as usize {
             self.known.clear();
         }
         *self.known.entry(code).or_insert_with(|| (self.signal.value)(self.keys.key(code)))
@@ -112,6 +112,7 @@ impl<'a> Values<'a> {
     /// A bound on the row's value.
     #[inline]
     pub fn most_of(&mut self, row: u32) -> f64 {
-        self.steps[self.codes.get(row).div_ceil(1 << self.shift) as usize]
+        let codes = self.codes.window(row as usize / WINDOW);
+        if codes.fits(row) { self.steps[codes.get(row).div_ceil(1 << self.shift) as usize] } else { self.most }
     }
 }

@@ -242,17 +242,25 @@ impl<'a> Run<'a> {
         self.counts_from(nth).next().unwrap_or(0)
     }
 
+    /// The sum of the first `len` counts. The usual frequencies need no decoding for it.
+    #[inline(always)]
+    pub fn sum(&self, len: usize) -> u64 {
+        let high = if self.header & HAS_HIGH == 0 { 0 } else { self.after_bits(len, 0).saturating_sub(len) as u64 };
+        let low = match self.width() {
+            0 => 0,
+            1 => ones_below(self.low, len).into(),
+            width => (0..len).map(|nth| u64::from(packed_at(self.low, width, nth))).sum(),
+        };
+        (high << self.width()).wrapping_add(low + len as u64 * u64::from(self.least()))
+    }
+
     /// Which of the rows is `offset` above the base.
     #[inline(always)]
     pub fn find_row(&self, offset: u32) -> Option<usize> {
         let (width, bucket) = (self.width(), (offset >> self.width()) as usize);
         let is_set = |place: usize| self.high.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 == 1);
         if width == 0 {
-            let nth = is_set(bucket).then(|| {
-                let before: u32 = (0..bucket / 64).map(|word| word_at(self.high, word * 8).count_ones()).sum();
-                (before + (word_at(self.high, bucket / 64 * 8) & !(!0 << (bucket % 64))).count_ones()) as usize
-            });
-            return nth.filter(|&nth| nth < self.count);
+            return is_set(bucket).then(|| ones_below(self.high, bucket) as usize).filter(|&nth| nth < self.count);
         }
         let (mut place, wanted) = (self.after_bits(bucket, !0), offset & ((1 << width) - 1));
         while let nth = place.wrapping_sub(bucket)
@@ -284,6 +292,12 @@ impl<'a> Run<'a> {
     }
 }
 
+#[inline(always)]
+fn ones_below(bytes: &[u8], bit: usize) -> u32 {
+    let before: u32 = (0..bit / 64).map(|word| word_at(bytes, word * 8).count_ones()).sum();
+    before + (word_at(bytes, bit / 64 * 8) & !(!0 << (bit % 64))).count_ones()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -307,6 +321,7 @@ mod tests {
             prop_assert!(reader.0.is_empty());
             prop_assert_eq!(&decoded[..], &values[..]);
             for first in 0..values.len() {
+                prop_assert_eq!(run.sum(first + 1), values[..=first].iter().copied().map(u64::from).sum::<u64>());
                 prop_assert!(run.counts_from(first).eq(values[first..].iter().copied()));
             }
         }

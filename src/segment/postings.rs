@@ -3,8 +3,7 @@
 //! A term with several blocks ends in a skip table of arrays with an entry for each block: its last row, where its
 //! bytes end, and for each of the term's fields its three `Minima`.
 
-use super::block::{BLOCK, Block, Packed, PackedOccurrences, Streams};
-use super::codec::Buffer;
+use super::block::{BLOCK, Block, Packed, Streams};
 use super::io::Span;
 use super::term::Term;
 use super::{Segment, bounds};
@@ -18,7 +17,7 @@ pub const DAMAGE: &str = "a block of postings is unreadable";
 /// Blocks are read at least this many bytes at a time, and all at once if they take no more than `SHORT`.
 const READ_AHEAD: u64 = 2048;
 const SHORT: u64 = 24 << 10;
-/// No value of Postgres has more words. It keeps damaged frequencies from asking for all memory.
+/// No value of Postgres has more words.
 const MOST_OCCURRENCES: u64 = 1 << 31;
 
 pub struct Postings<'a> {
@@ -36,7 +35,6 @@ pub struct Postings<'a> {
     /// The block whose occurrences are loaded.
     detailed: Option<usize>,
     details: Vec<u8>,
-    scratch: Buffer<u32>,
 }
 
 pub fn skip_table_len(blocks: usize, fields: Fields) -> usize {
@@ -58,7 +56,6 @@ impl<'a> Postings<'a> {
             bytes: Vec::new(),
             detailed: None,
             details: Vec::new(),
-            scratch: Buffer::default(),
         };
         postings.open(term);
         postings
@@ -160,6 +157,12 @@ impl<'a> Postings<'a> {
         self.detailed = Some(block);
     }
 
+    /// `None` for more occurrences than the field can have, which damaged frequencies must not ask memory for.
+    #[inline(always)]
+    fn occurrences_in(&self, field: usize, sum: u64) -> Option<usize> {
+        (sum <= MOST_OCCURRENCES.min(self.segment.most_occurrences(field))).then_some(sum as usize)
+    }
+
     /// Decodes a block with the word of each occurrence, and if wanted its place.
     pub fn unpack(&mut self, block: usize, with_positions: bool, into: &mut Block) {
         if self.streams.words > 1 || with_positions {
@@ -175,18 +178,9 @@ impl<'a> Postings<'a> {
         let block = self.last_rows.partition_point(|&last| last < row);
         if block < self.last_rows.len() {
             self.load_occurrences(block);
-            let mut scratch = std::mem::take(&mut self.scratch);
-            self.segment.input.need(places(self, block, row, field, &mut scratch, out), DAMAGE);
-            self.scratch = scratch;
+            self.segment.input.need(places(self, block, row, field, out), DAMAGE);
         }
     }
-}
-
-#[inline(always)]
-fn total(tfs: &[u32]) -> Option<usize> {
-    Some(tfs.iter().map(|&tf| u64::from(tf)).sum::<u64>())
-        .filter(|&sum| sum <= MOST_OCCURRENCES)
-        .map(|sum| sum as usize)
 }
 
 vectorized! {
@@ -206,31 +200,23 @@ vectorized! {
                 continue;
             }
             packed.tf(at)?.counts(&mut field.tf)?;
-            let count = total(&field.tf).filter(|&count| count as u64 <= postings.segment.most_occurrences(at))?;
+            let count = postings.occurrences_in(at, field.tf.iter().copied().map(u64::from).sum())?;
             packed.occurrences(&mut reader, streams, count)?.unpack(count, with_positions, field)?;
             (field.words.iter().fold(0, |most, &word| word.max(most)) < streams.words as u32).then_some(())?;
         }
         Some(())
     }
 
-    fn places(
-        postings: &Postings,
-        block: usize,
-        row: u32,
-        field: usize,
-        tfs: &mut Buffer<u32>,
-        out: &mut Vec<Place>,
-    ) -> Option<()> {
+    fn places(postings: &Postings, block: usize, row: u32, field: usize, out: &mut Vec<Place>) -> Option<()> {
         let (packed, mut reader) = (postings.packed(block), Reader(&postings.details));
         let Some(nth) = packed.rows.find_row(row.wrapping_sub(packed.base)) else { return Some(()) };
         for at in set_bits(packed.fields).take_while(|&at| at <= field) {
-            tfs.truncate(0);
-            packed.tf(at)?.counts(tfs)?;
-            let count = total(tfs).filter(|&count| count as u64 <= postings.segment.most_occurrences(at))?;
-            let occurrences: PackedOccurrences = packed.occurrences(&mut reader, postings.streams, count)?;
+            let tfs = packed.tf(at)?;
+            let count = postings.occurrences_in(at, tfs.sum(packed.len))?;
+            let occurrences = packed.occurrences(&mut reader, postings.streams, count)?;
             if at == field {
-                let start = total(tfs.get(..nth)?)?;
-                occurrences.places(start..start + *tfs.get(nth)? as usize, out);
+                let start = postings.occurrences_in(at, tfs.sum(nth))?;
+                occurrences.places(start..start + tfs.count_at(nth) as usize, out);
             }
         }
         Some(())

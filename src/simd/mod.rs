@@ -52,6 +52,18 @@ fn select_portable(word: u64, rank: u32) -> u32 {
     (0..rank).fold(word, |word, _| word & word.wrapping_sub(1)).trailing_zeros()
 }
 
+/// Starts bringing a value into the cache.
+#[inline(always)]
+pub fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, which changes nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
 /// Bit `n` of the result is flag `n`.
 #[inline(always)]
 pub fn mask_of(flags: [bool; 64]) -> u64 {
