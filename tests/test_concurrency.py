@@ -116,3 +116,27 @@ def test_optimize_refuses_an_index_that_is_being_dropped(notes, session):
         with raises("55000", "not valid"):
             session().optimize()
     job.result()
+
+
+def test_an_upsert_that_loses_a_race_leaves_no_row_behind(notes, session):
+    notes.db.execute(
+        """ALTER TABLE notes ADD code int;
+           CREATE FUNCTION linger(body text) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+               IF body = 'loser' THEN PERFORM pg_advisory_xact_lock_shared(1); END IF;
+               RETURN 0;
+           END $$;
+           CREATE INDEX ON notes (linger(body));
+           CREATE UNIQUE INDEX ON notes (code);
+           SELECT pg_advisory_lock(1)"""
+    )
+    loser = session(may_wait=True)
+    upsert = "INSERT INTO notes (body, code) VALUES (%s, 1) ON CONFLICT (code) DO NOTHING"
+    with loser.db.transaction():
+        loser.copy(300)  # enough that further rows are held in memory
+        job = start_blocked(loser.db, lambda: loser.db.execute(upsert, ["loser"]), notes.db)
+        notes.db.execute(upsert, ["winner"])
+        notes.db.execute("SELECT pg_advisory_unlock(1)")
+        assert job.result().rowcount == 0
+        notes.vacuum()
+    assert notes.matching("loser") == []
+    notes.assert_like_fresh()

@@ -106,6 +106,22 @@ def test_rows_reach_every_index_that_a_statement_and_its_triggers_write(notes):
     notes.assert_like_fresh()
 
 
+def test_a_parallel_worker_finds_what_its_transaction_has_inserted(notes):
+    force = (
+        "force_parallel_mode" if notes.db.info.server_version < 160000 else "debug_parallel_query"
+    )
+    notes.db.execute(
+        """CREATE FUNCTION found() RETURNS bigint[] PARALLEL SAFE LANGUAGE plpgsql AS $$ BEGIN
+               RETURN ARRAY[pg_backend_pid(), count(*)] FROM notes WHERE body @@@ 'fresh';
+           END $$"""
+    )
+    with notes.db.settings(**{force: "on"}), notes.db.transaction():
+        notes.db.execute("INSERT INTO notes (body) SELECT body || ' fresh' FROM notes")
+        pid, count = notes.db.value("SELECT found()")
+    assert pid != notes.db.info.backend_pid
+    assert count == 1000
+
+
 def test_savepoints_keep_and_drop_the_right_rows(notes, rng):
     def nest(depth):
         for _ in range(2):

@@ -6,8 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::ffi::{c_char, c_int, c_void};
-use std::sync::OnceLock;
+use std::ffi::c_void;
 
 use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{Oid, SubTransactionId, SubXactEvent, XactEvent};
@@ -181,6 +180,11 @@ fn flush_batches(is_wanted: impl Fn(Key) -> bool) {
     }
 }
 
+#[pg_guard]
+pub extern "C-unwind" fn flush_all_batches() {
+    flush_batches(|_| true);
+}
+
 pub fn flush_batches_of(index: Oid) {
     flush_batches(|key| key.1 == index.to_u32());
 }
@@ -223,68 +227,9 @@ extern "C-unwind" fn on_subtransaction(
     }
 }
 
-static NEXT_EXECUTOR_START: OnceLock<pg_sys::ExecutorStart_hook_type> = OnceLock::new();
-static NEXT_PROCESS_UTILITY: OnceLock<pg_sys::ProcessUtility_hook_type> = OnceLock::new();
-
-#[pg_guard]
-unsafe extern "C-unwind" fn executor_start(query: *mut pg_sys::QueryDesc, flags: c_int) {
-    // SAFETY: a query has a plan, and the arguments are passed on as they came.
-    unsafe {
-        if (*(*query).plannedstmt).parallelModeNeeded {
-            flush_batches(|_| true);
-        }
-        match NEXT_EXECUTOR_START.get() {
-            Some(&Some(next)) => pg_guard_ffi_boundary(|| next(query, flags)),
-            _ => pg_sys::standard_ExecutorStart(query, flags),
-        }
-    }
-}
-
-/// A command may copy an index's file, or set a savepoint, after which a failed flush could not be undone.
-#[pg_guard]
-#[allow(clippy::too_many_arguments, reason = "Postgres sets the signature")]
-unsafe extern "C-unwind" fn process_utility(
-    plan: *mut pg_sys::PlannedStmt,
-    text: *const c_char,
-    is_read_only: bool,
-    context: pg_sys::ProcessUtilityContext::Type,
-    parameters: pg_sys::ParamListInfo,
-    environment: *mut pg_sys::QueryEnvironment,
-    receiver: *mut pg_sys::DestReceiver,
-    completion: *mut pg_sys::QueryCompletion,
-) {
-    // SAFETY: a utility plan has a statement, and the arguments are passed on as they came.
-    unsafe {
-        let statement = (*plan).utilityStmt;
-        // A commit flushes for itself, and a rollback must not fail.
-        let is_exempt = pgrx::is_a(statement, pg_sys::NodeTag::T_TransactionStmt)
-            && (*statement.cast::<pg_sys::TransactionStmt>()).kind != pg_sys::TransactionStmtKind::TRANS_STMT_SAVEPOINT;
-        if !is_exempt {
-            flush_batches(|_| true);
-        }
-        match NEXT_PROCESS_UTILITY.get() {
-            Some(&Some(next)) => pg_guard_ffi_boundary(|| {
-                next(plan, text, is_read_only, context, parameters, environment, receiver, completion);
-            }),
-            _ => pg_sys::standard_ProcessUtility(
-                plan,
-                text,
-                is_read_only,
-                context,
-                parameters,
-                environment,
-                receiver,
-                completion,
-            ),
-        }
-    }
-}
-
 pub fn init() {
-    // SAFETY: hooks and callbacks are set by the backend's only thread.
+    // SAFETY: callbacks are set by the backend's only thread.
     unsafe {
-        NEXT_EXECUTOR_START.get_or_init(|| (&raw mut pg_sys::ExecutorStart_hook).replace(Some(executor_start)));
-        NEXT_PROCESS_UTILITY.get_or_init(|| (&raw mut pg_sys::ProcessUtility_hook).replace(Some(process_utility)));
         pg_sys::RegisterXactCallback(Some(on_transaction), std::ptr::null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_subtransaction), std::ptr::null_mut());
     }

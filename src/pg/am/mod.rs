@@ -3,6 +3,7 @@
 mod batch;
 mod build;
 mod check;
+mod hooks;
 mod insert;
 mod merger;
 mod parallel;
@@ -18,6 +19,7 @@ use super::options::amoptions;
 
 pub fn init() {
     batch::init();
+    hooks::init();
     merger::init();
 }
 

@@ -7,25 +7,11 @@ use pgrx::{PgSqlErrorCode, PgTupleDesc};
 use crate::pg::am;
 use crate::pg::error::Error;
 use crate::pg::index::Index;
+use crate::pg::options::check_owner;
 use crate::pg::statement::catalog::{READ_LOCK, descendants};
 use crate::pg::statement::search::require_select;
 use crate::pg::storage::{FORMAT_VERSION, Usage};
 use crate::search::View;
-
-/// Raises an error unless the current role owns the index.
-pub fn require_owner(index: Oid) {
-    // SAFETY: catalog lookups.
-    unsafe {
-        #[cfg(feature = "pg15")]
-        let is_owner = pg_sys::pg_class_ownercheck(index, pg_sys::GetUserId());
-        #[cfg(not(feature = "pg15"))]
-        let is_owner = pg_sys::object_ownercheck(pg_sys::RelationRelationId, index, pg_sys::GetUserId());
-        if !is_owner {
-            let (result, kind) = (pg_sys::AclResult::ACLCHECK_NOT_OWNER, pg_sys::ObjectType::OBJECT_INDEX);
-            pg_sys::aclcheck_error(result, kind, pg_sys::get_rel_name(index));
-        }
-    }
-}
 
 /// Opens an index that `authorize` allows, given its table. The table is locked first, as it is by `REINDEX` and `DROP`.
 fn open(oid: Oid, lock: LOCKMODE, authorize: impl FnOnce(Oid)) -> Index {
@@ -99,7 +85,7 @@ fn bm25_info(index: Oid, fcinfo: pg_sys::FunctionCallInfo) -> pgrx::composite_ty
 
 #[pg_extern]
 fn bm25_check(index: Oid) {
-    for_each_stored(&open(index, READ_LOCK, |_| require_owner(index)), READ_LOCK, am::check);
+    for_each_stored(&open(index, READ_LOCK, |_| check_owner(index)), READ_LOCK, am::check);
 }
 
 #[pg_extern]
@@ -107,7 +93,7 @@ fn bm25_optimize(index: Oid) {
     const WRITE_LOCK: LOCKMODE = pg_sys::RowExclusiveLock as _;
     // SAFETY: raises an error, or does nothing.
     unsafe { pg_sys::PreventCommandDuringRecovery(c"bm25_optimize()".as_ptr()) };
-    for_each_stored(&open(index, WRITE_LOCK, |_| require_owner(index)), WRITE_LOCK, |index| {
+    for_each_stored(&open(index, WRITE_LOCK, |_| check_owner(index)), WRITE_LOCK, |index| {
         am::flush_batches_of(index.oid());
         index.store().optimize();
     });
