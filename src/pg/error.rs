@@ -4,12 +4,12 @@ use pgrx::pg_sys::{self, panic::ErrorReport};
 use pgrx::{PgLogLevel, PgSqlErrorCode};
 
 #[must_use = "an error does nothing until it is raised"]
-pub struct Error(ErrorReport);
+pub struct Error(Box<ErrorReport>);
 
 impl Error {
     #[track_caller]
     pub fn new(code: PgSqlErrorCode, message: impl Into<String>) -> Self {
-        Self(ErrorReport::new(code, printable(message.into()), "bm25"))
+        Self(Box::new(ErrorReport::new(code, printable(message.into()), "bm25")))
     }
 
     /// A bad value in an option or an argument: SQLSTATE 22023.
@@ -19,11 +19,11 @@ impl Error {
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
-        Self(self.0.set_detail(printable(detail.into())))
+        Self(Box::new(self.0.set_detail(printable(detail.into()))))
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self(self.0.set_hint(printable(hint.into())))
+        Self(Box::new(self.0.set_hint(printable(hint.into()))))
     }
 
     /// Unwinds to the nearest `#[pg_guard]`, which hands the error to Postgres.
