@@ -94,7 +94,7 @@ class Bm25(Engine):
     def fast_plan(self, workload: Workload) -> str:
         if workload.shape is Shape.FLOOR:
             return "Index Scan using docs_pkey"
-        return r"(?s)\A(?!.*Sort  ).*Custom Scan"
+        return "BM25 Count" if workload.is_counting else "BM25 Ranked"
 
 
 class PgTextsearch(Engine):

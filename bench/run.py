@@ -1,5 +1,7 @@
 """A run: each engine in turn, alone on the machine, through the chosen suites."""
 
+import fcntl
+import os
 import platform
 import re
 import time
@@ -24,6 +26,7 @@ from .trial import Trial
 
 def run(options: Namespace) -> list[str]:
     """Returns what went wrong with our engine. A peer's faults are only recorded."""
+    _claim(options.work)
     corpus = Corpus(options.corpus, options.rows)
     share = Path(pg_config("--sharedir"))
     questions = options.queries.read_text().splitlines()
@@ -70,6 +73,17 @@ def run(options: Namespace) -> list[str]:
 
     timings = results.timings.get(OURS.name, {}).items()
     return faults + [f"{key}: {t.fault}" for key, t in timings if t.fault and t.run == started]
+
+
+def _claim(work: Path) -> None:
+    """Until this process ends: a second run would use the same clusters, and spoil the times."""
+    work.mkdir(parents=True, exist_ok=True)
+    if work.lstat().st_uid != os.geteuid():
+        raise SystemExit(f"{work} belongs to another user. Name another directory with --work.")
+    try:
+        fcntl.flock(os.open(work, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise SystemExit(f"another run is using {work}") from None
 
 
 def _version(engine: Engine, share: Path, postgres: str) -> str | None:
