@@ -68,11 +68,11 @@ def test_builds_checks_merges_and_searches_can_be_cancelled(db):
     assert_stops_early(db, WIDE_INDEX)
     db.execute(WIDE_INDEX)
     assert_stops_early(db, "SELECT bm25_check('wide_search')")
-    words = " ".join(f"r{n}" for n in range(5000))
+    words = " ".join(f"r{n}" for n in range(300))
     assert_stops_early(
         db,
         f"""SELECT id FROM wide WHERE body @@@ '{words}'
-            ORDER BY bm25_score(body, '{words}') DESC LIMIT 500""",
+            ORDER BY bm25_score(body, '{words}') DESC LIMIT 100000""",
     )
 
     db.execute("INSERT INTO wide VALUES (0, 'fox')")

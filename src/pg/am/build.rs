@@ -11,7 +11,7 @@ use super::table::TableScan;
 use super::{batch, parallel};
 use crate::pg::index::Index;
 use crate::pg::storage::{Settings, memory_budget};
-use crate::segment::Builder;
+use crate::segment::{Builder, Sink};
 
 /// Phase 1 is Postgres's own "initializing".
 const SCANNING: i64 = 2;
@@ -81,7 +81,7 @@ unsafe fn build_alone(scan: TableScan<'_>) -> f64 {
         unsafe { gather(scan, memory_budget(), &mut spill_file, &mut count_rows) };
     if runs.is_empty() && rest.rows() > 0 {
         report(pg_sys::PROGRESS_CREATEIDX_SUBPHASE, WRITING);
-        let (written, rows) = index.store().write(rest.memory() as u64, |sink| rest.finish(sink));
+        let (written, rows) = index.store().write(rest.memory() as u64, |sink| write_out(rest, sink));
         index.store().add_segment(written, rows);
     } else {
         runs.extend(spill(rest, &mut spill_file));
@@ -103,7 +103,25 @@ pub struct Gathered {
 }
 
 pub fn spill(builder: Builder, file: &mut dyn FnMut() -> Rc<TempFile>) -> Option<Run> {
-    (builder.rows() > 0).then(|| file().add_run(|sink| builder.finish(sink)))
+    (builder.rows() > 0).then(|| file().add_run(|sink| write_out(builder, sink)))
+}
+
+fn write_out(builder: Builder, sink: &mut dyn Sink) -> u32 {
+    release_free_memory();
+    let rows = builder.finish(sink);
+    release_free_memory();
+    rows
+}
+
+/// glibc keeps what growing vectors leave behind, which would put a build at half as much again as its budget.
+fn release_free_memory() {
+    #[cfg(target_env = "gnu")]
+    {
+        unsafe extern "C" {
+            safe fn malloc_trim(keep: usize) -> i32;
+        }
+        malloc_trim(0);
+    }
 }
 
 /// Scans, within `budget` bytes. `count_rows` is told of rows that are done, and returns the whole build's count.
@@ -121,7 +139,8 @@ pub unsafe fn gather(
     let (mut builder, mut runs, mut rows) = (Builder::new(analyzer, schema), Vec::new(), 0_u64);
     let mut visit = |tid, document: &_| {
         builder.add(tid, document);
-        if builder.memory() >= budget {
+        // The rest is for what the allocator wastes, and for Postgres's own needs.
+        if builder.memory() >= budget / 3 * 2 {
             runs.extend(spill(std::mem::replace(&mut builder, Builder::new(analyzer, schema)), file));
         }
         rows += 1;

@@ -50,9 +50,9 @@ pub fn memory_budget() -> usize {
     (kilobytes as usize * 1024).clamp(LEAST_MEMORY, MOST_MEMORY)
 }
 
-/// Whether so many rows, from so many segments, can be merged into one.
+/// Whether so many rows, from so many segments, can be merged into one, leaving some memory for Postgres itself.
 pub fn can_merge(schema: &Schema, rows: u64, inputs: usize) -> bool {
-    merge_memory(schema, rows, inputs) <= memory_budget()
+    merge_memory(schema, rows, inputs) <= memory_budget() / 8 * 7
 }
 
 /// The segments of an index, smallest first.
