@@ -7,8 +7,8 @@ from harness.searching import TOP, Posts, fetches, same_without_indexes
 TENANT = "current_setting('app.tenant')::int"
 POLICIES = {
     "filter column": f"tenant = {TENANT}",
-    "subquery": f"tenant IN (SELECT tenant FROM members WHERE number = {TENANT})",
-    "correlated": f"EXISTS (SELECT FROM members m WHERE m.tenant = posts.tenant AND number = {TENANT})",
+    "subquery": f"tenant IN (SELECT tenant FROM members WHERE n = {TENANT})",
+    "correlated": f"EXISTS (SELECT FROM members WHERE tenant = posts.tenant AND n = {TENANT})",
     "other column": f"id % 50 = {TENANT}",
 }
 
@@ -32,7 +32,7 @@ def search(text):
 
 
 def restrict(db, reader, policy=POLICIES["filter column"]):
-    db.execute(f"""CREATE TABLE members AS SELECT n AS number, n AS tenant FROM generate_series(0, 49) n;
+    db.execute(f"""CREATE TABLE members AS SELECT n, n AS tenant FROM generate_series(0, 49) n;
         GRANT SELECT ON posts, members TO {reader}; ALTER TABLE posts ENABLE ROW LEVEL SECURITY;
         CREATE POLICY own ON posts USING ({policy}); SET app.tenant = 3; SET ROLE {reader}""")
 
@@ -109,3 +109,40 @@ def test_a_binding_cannot_be_written_in_sql(db, posts):
         db.execute("SELECT 'posts_search'::bm25binding")
     with raises("42883"):
         db.execute("SELECT bm25_match(body, 'fox', NULL::bm25binding) FROM posts")
+
+
+def test_plpgsql_follows_a_change_of_tenant(db, reader, posts, text):
+    db.execute("""CREATE FUNCTION df(word text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+        RETURN bm25_explain(word, bm25_using(word, 'posts_search')) #> '{terms,0,df}'; END $$""")
+    restrict(db, reader)
+    with db.transaction():
+        for tenant, word in [(tenant, word) for word in text.vocabulary[:3] for tenant in (3, 4)]:
+            db.execute(f"SET app.tenant = {tenant}")
+            expected = len(posts.reference(tenant=tenant).containing(word))
+            assert db.value("SELECT df(%s)", [word]) == expected
+
+
+def test_a_policy_that_scores_its_own_table_is_refused(db, reader, posts, search):
+    restrict(db, reader, "bm25_score(body, 'fox') >= 0")
+    for _ in range(2):
+        with raises("42P17", "shared_statistics"):
+            db.execute(TOP, search)
+
+
+def test_a_view_lends_no_index_of_a_column_that_it_hides(db, reader, posts):
+    db.execute(f"""CREATE VIEW titles AS SELECT title FROM posts;
+        GRANT SELECT ON titles TO {reader}; SET ROLE {reader}""")
+    with raises("42501"):
+        db.execute("SELECT bm25_explain(title, bm25_using('x', 'posts_search')) FROM titles")
+
+
+def test_a_bad_query_tells_nothing_of_the_rows_behind_a_barrier(db, posts):
+    db.execute("""CREATE FUNCTION is_shown(int) RETURNS boolean LANGUAGE plpgsql STABLE COST 10000
+        AS $$ BEGIN RETURN $1 <> 4; END $$;
+        CREATE VIEW shown WITH (security_barrier) AS SELECT * FROM posts WHERE is_shown(id);
+        SET enable_indexscan = off""")
+    sql, bad = "SELECT FROM shown WHERE id = {} AND body @@@ {}", "bm25_field('x', 'none')"
+    for hidden_or_absent in (4, -1):
+        assert db.rows(sql.format(hidden_or_absent, f"(SELECT {bad})")) == []
+        with raises("42703"):
+            db.execute(sql.format(hidden_or_absent, bad))

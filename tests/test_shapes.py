@@ -50,6 +50,9 @@ FROM_THE_TEXT = {
     f" SELECT * FROM posts WHERE id >= 99) u WHERE {MATCH}",
     "recursive": "WITH RECURSIVE c AS (SELECT id, body, 0 n FROM posts UNION ALL"
     f" SELECT id, body, 1 FROM c WHERE n = 0) {FOUND} c WHERE n = 1 AND {MATCH}",
+    "self-reference": "WITH RECURSIVE c AS (SELECT id, body, 0::float8 s FROM posts UNION ALL"
+    f" SELECT id, body, {SCORE} FROM c WHERE s = 0 AND {MATCH}) SELECT id, s FROM c WHERE s > 0",
+    "except": f"{FOUND} (SELECT id, body FROM posts EXCEPT SELECT 1, 'other') e WHERE {MATCH}",
     "barrier": f"CREATE VIEW v WITH (security_barrier) AS TABLE posts; {FOUND} v WHERE {MATCH}",
     "nullable side": f"{FOUND} generate_series(-5, 1500) g LEFT JOIN posts ON id = g"
     f" WHERE {SCORE} > 0",
@@ -216,3 +219,21 @@ def test_every_kind_of_scan_counts_as_one(db, posts, query):
             assert (
                 db.value("SELECT pg_stat_get_xact_numscans('posts_search'::regclass)") == before + 1
             )
+
+
+def test_the_errors_of_a_condition_pass_through_the_scan(db, posts, query):
+    db.execute("""CREATE FUNCTION refuse(int) RETURNS boolean LANGUAGE plpgsql
+        AS $$ BEGIN RAISE 'no' USING ERRCODE = 'U0001'; END $$""")
+    sql = TOP.replace("WHERE", "WHERE refuse(id) AND")
+    assert db.plan(sql, {"q": query, "k": 1}).uses("posts_search")
+    with raises("U0001") as caught:
+        db.execute(sql, {"q": query, "k": 1})
+    assert "refuse(integer)" in caught.value.diag.context
+
+
+@pytest.mark.parametrize("document", ["body", "posts", "(v.body)", "v"])
+def test_an_aggregate_finds_its_index_through_the_scan(db, text, posts, document):
+    word, source = text.vocabulary[20], "v" if "v" in document else "posts"
+    db.execute("CREATE VIEW v AS SELECT id, body FROM posts")
+    sql = f"SELECT bm25_suggest({document}, '{word}x') FROM {source} WHERE body @@@ '{word}'"
+    assert db.plan(sql).uses("posts_search") and db.value(sql) == word

@@ -12,6 +12,7 @@ use crate::pg::column::TextKind;
 use crate::pg::error::Error;
 use crate::pg::shards;
 use crate::pg::sql::query::query_from_datum;
+use crate::pg::statement::Execution;
 use crate::pg::statement::binding::{Binding, Call, Kind, Origin, find_binding_type};
 use crate::pg::statement::catalog::{shapes_of, translate};
 use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
@@ -97,6 +98,11 @@ impl Binder<'_> {
         if self.is_in_doubt() && first.expr.type_id() != document.type_id() && parts_of(first.expr).is_none() {
             return Err(no_index());
         }
+        // Beneath a barrier, a match that raised an error would tell that a hidden row had reached it.
+        let must_not_fail = self.kind == Kind::Match && branches.iter().any(Traced::is_behind_barrier);
+        if must_not_fail && query.tag() != NodeTag::T_Const {
+            self.args[1] = leaky(query);
+        }
         let bound = match may_name_index {
             true => {
                 let name = known.as_ref().and_then(Query::index_name).map(str::to_owned).or_else(|| name_in(query));
@@ -104,6 +110,10 @@ impl Binder<'_> {
             }
             false => self.bind_to_choice(&branches, document)?,
         };
+        if let Some((call, value)) = must_not_fail.then(|| Call::of(bound).zip(query.value())).flatten() {
+            // SAFETY: the constant is a query of that type.
+            unsafe { Execution::default().bound_search(call.binding, call.document(), query.type_id(), value) };
+        }
         Ok(match branches.iter().find(|branch| shards::is_distributed(branch.table)) {
             Some(branch) => shards::for_citus(self.root, branch.table, bound, &self.conditions(branch)),
             None => Some(bound),

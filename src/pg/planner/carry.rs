@@ -12,7 +12,8 @@ use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
 
 /// # Safety
 /// `output` is the final relation of `root`.
-pub unsafe fn scores_upward(root: *mut PlannerInfo, output: *mut RelOptInfo) {
+#[pgrx::pg_guard]
+pub unsafe extern "C-unwind" fn scores_upward(root: *mut PlannerInfo, output: *mut RelOptInfo) {
     // SAFETY: the caller's promise.
     unsafe {
         let query = &*(*root).parse;

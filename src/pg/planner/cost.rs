@@ -7,7 +7,6 @@ use crate::pg::index::Index;
 use crate::pg::statement::Execution;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::catalog::{Family, READ_LOCK, Shape};
-use crate::pg::statement::document::Parts;
 use crate::pg::statement::expr::{Expr, items, list_of};
 
 /// For a query that is not known yet, or whose words' frequencies must not show.
@@ -80,8 +79,8 @@ pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
         let is_hidden = binding.origins().any(crate::pg::statement::policy::applies);
         let shape = Family::member(binding.origins(), entry.relid).filter(|_| !is_hidden)?;
         let query = Expr::at(pg_sys::estimate_expression_value(root, args[1].raw()));
-        let (execution, parts) = (Execution::default(), Parts::Texts(args[0].parts().len()));
-        let search = execution.search(Some(binding), parts, query.value()?, query.type_id() == pg_sys::TEXTOID);
+        let execution = Execution::default();
+        let search = execution.bound_search(binding, args[0], query.type_id(), query.value()?);
         let view = &execution.snapshots().get(shape.index).view;
         Some(view.estimate(search.pattern()) / view.live_rows().max(1) as f64)
     };

@@ -15,7 +15,8 @@ const LESS_THAN_A_SCAN: f64 = 0.9;
 
 /// # Safety
 /// The arguments are those of the planner's hook for grouping.
-pub unsafe fn add(
+#[pgrx::pg_guard]
+pub unsafe extern "C-unwind" fn add(
     root: *mut PlannerInfo,
     input: *mut RelOptInfo,
     output: *mut RelOptInfo,

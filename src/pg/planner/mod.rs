@@ -18,7 +18,6 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::OnceLock;
 
-use pgrx::pg_sys::ffi::pg_guard_ffi_boundary;
 use pgrx::pg_sys::{self, NodeTag, PlannerInfo, RangeTblEntry, RelOptInfo, UpperRelationKind};
 use pgrx::{Internal, pg_extern, pg_guard};
 
@@ -39,23 +38,28 @@ pub fn init() {
     });
 }
 
-#[pg_guard]
+// The hooks have nothing to drop and are not guarded, so that the errors of earlier hooks pass unchanged.
+
 unsafe extern "C-unwind" fn add_scans(
     root: *mut PlannerInfo,
     rel: *mut RelOptInfo,
     number: pg_sys::Index,
     entry: *mut RangeTblEntry,
 ) {
+    #[pg_guard]
+    unsafe extern "C-unwind" fn add_ours(root: *mut PlannerInfo, rel: *mut RelOptInfo) {
+        // SAFETY: the planner's own arguments.
+        unsafe { Relation::searchable(root, rel) }.inspect(|&relation| paths::add(relation));
+    }
     // SAFETY: the planner's own arguments.
     unsafe {
         if let Some(&(Some(earlier), _)) = EARLIER_HOOKS.get() {
-            pg_guard_ffi_boundary(|| earlier(root, rel, number, entry));
+            earlier(root, rel, number, entry);
         }
-        Relation::searchable(root, rel).inspect(|&relation| paths::add(relation));
+        add_ours(root, rel);
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn add_upper_paths(
     root: *mut PlannerInfo,
     stage: UpperRelationKind::Type,
@@ -66,7 +70,7 @@ unsafe extern "C-unwind" fn add_upper_paths(
     // SAFETY: the planner's own arguments; the stage says what `extra` is.
     unsafe {
         if let Some(&(_, Some(earlier))) = EARLIER_HOOKS.get() {
-            pg_guard_ffi_boundary(|| earlier(root, stage, input, output, extra));
+            earlier(root, stage, input, output, extra);
         }
         match stage {
             UpperRelationKind::UPPERREL_GROUP_AGG => count::add(root, input, output, &*extra.cast()),

@@ -102,13 +102,16 @@ impl Scope {
                 RTEKind::RTE_JOIN => return self.trace(nth((*entry).joinaliasvars)?),
                 #[cfg(feature = "pg18")]
                 RTEKind::RTE_GROUP => return self.trace(nth((*entry).groupexprs)?),
-                // The other branch of a recursive query says where its columns come from.
-                RTEKind::RTE_CTE if (*entry).self_reference => Vec::new(),
                 RTEKind::RTE_CTE => {
                     let (home, name) = (self.up((*entry).ctelevelsup)?, CStr::from_ptr((*entry).ctename));
                     let mut ctes = items::<pg_sys::CommonTableExpr>(home.query().cteList);
                     let cte = ctes.find(|&cte| CStr::from_ptr((*cte).ctename) == name)?;
-                    home.enter((*cte).ctequery.cast())?.trace_output(var.varattno)?
+                    let inner = home.enter((*cte).ctequery.cast())?;
+                    match inner.query().setOperations.cast::<pg_sys::SetOperationStmt>().as_ref() {
+                        // The first branch of a recursive query says where its columns come from.
+                        Some(union) if (*entry).self_reference => inner.trace_branches(union.larg, var.varattno)?,
+                        _ => inner.trace_output(var.varattno)?,
+                    }
                 }
                 _ => return None,
             }
@@ -141,16 +144,30 @@ impl Scope {
 
     fn trace_output(&self, column: i16) -> Option<Vec<Traced>> {
         let query = self.query();
-        // SAFETY: the type's invariant. The range table of a set operation holds just its branches.
+        // SAFETY: the type's invariant.
         unsafe {
-            if query.setOperations.is_null() {
-                let outputs = if query.returningList.is_null() { query.targetList } else { query.returningList };
-                return self.trace(Expr::at(pg_sys::get_tle_by_resno(outputs, column).as_ref()?.expr));
+            if !query.setOperations.is_null() {
+                return self.trace_branches(query.setOperations, column);
             }
-            let mut branches = Vec::new();
-            for entry in items::<RangeTblEntry>(query.rtable).filter(|&entry| (*entry).rtekind == RTEKind::RTE_SUBQUERY)
-            {
-                branches.extend(self.enter((*entry).subquery)?.trace_output(column)?);
+            let outputs = if query.returningList.is_null() { query.targetList } else { query.returningList };
+            self.trace(Expr::at(pg_sys::get_tle_by_resno(outputs, column).as_ref()?.expr))
+        }
+    }
+
+    /// # Safety
+    /// `node` is a part of this query's tree of set operations.
+    unsafe fn trace_branches(&self, node: *mut Node, column: i16) -> Option<Vec<Traced>> {
+        // SAFETY: such a part is a branch or an operation.
+        unsafe {
+            pg_sys::check_stack_depth();
+            if let Some(branch) = Expr::at(node).get::<pg_sys::RangeTblRef>() {
+                return self.enter((*self.entry(branch.rtindex)?).subquery)?.trace_output(column);
+            }
+            let operation = &*node.cast::<pg_sys::SetOperationStmt>();
+            let mut branches = self.trace_branches(operation.larg, column)?;
+            // The rows of `EXCEPT` and `INTERSECT` are those of the left side.
+            if operation.op == pg_sys::SetOperation::SETOP_UNION {
+                branches.extend(self.trace_branches(operation.rarg, column)?);
             }
             (branches.len() <= MOST_BRANCHES).then_some(branches)
         }
@@ -201,6 +218,11 @@ impl Scope {
 }
 
 impl Traced {
+    pub fn is_behind_barrier(&self) -> bool {
+        // SAFETY: each entry belongs to its scope.
+        self.steps.iter().any(|&(_, entry)| unsafe { (*entry).security_barrier })
+    }
+
     /// What the statement demands of this reading of the table, as seen from `scope`, over relation 1.
     pub fn conditions(&self, scope: &Scope) -> Vec<Expr> {
         let is_same_reading = |other: &Self| other.steps.iter().zip(&self.steps).all(|(a, b)| a.1 == b.1);

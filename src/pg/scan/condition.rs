@@ -104,7 +104,7 @@ impl Condition {
             Self::Filter(filter) => {
                 let operand = filter.operand().and_then(|operand| evaluator.value(operand));
                 // SAFETY: the value is the operand's.
-                Some(Answer::exact(intersection(unsafe { filter.select(view, operand) }, within.clone())))
+                Some(Answer::exact(intersection(unsafe { filter.select(&source.part, operand) }, within.clone())))
             }
             Self::Match { call, is_negated } => match evaluator.search(call) {
                 Some(search) => Answer::of_match(call, &search, *is_negated, within, source),

@@ -9,7 +9,6 @@ use pgrx::{IntoDatum, PgMemoryContexts};
 
 use crate::pg::column::each_element;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::document::Parts;
 use crate::pg::statement::expr::Expr;
 use crate::pg::statement::{Execution, Search};
 use crate::score::Scorer;
@@ -107,8 +106,7 @@ impl Evaluator {
 
     /// The search that the call would make of any row. `None` if its query is NULL.
     pub fn search(&self, call: &Call) -> Option<Rc<Search>> {
-        let is_text = call.query().type_id() == pg_sys::TEXTOID;
-        Some(self.search_for(call, self.value(call.query())?, is_text))
+        Some(self.search_for(call, self.value(call.query())?, call.query().type_id()))
     }
 
     /// One for each element of an array of queries that is not NULL.
@@ -116,21 +114,20 @@ impl Evaluator {
         let mut searches = Vec::new();
         // SAFETY: the value is an array of that type.
         self.value(queries).inspect(|&array| unsafe {
-            let is_text = pg_sys::get_base_element_type(queries.type_id()) == pg_sys::TEXTOID;
-            each_element(array, |query| searches.extend(query.map(|query| self.search_for(call, query, is_text))));
+            let query_type = pg_sys::get_base_element_type(queries.type_id());
+            each_element(array, |query| searches.extend(query.map(|query| self.search_for(call, query, query_type))));
         });
         searches
     }
 
-    fn search_for(&self, call: &Call, query: Datum, is_text: bool) -> Rc<Search> {
-        let parts = Parts::Texts(call.document().parts().len());
-        // SAFETY: the query is of the type that `is_text` says.
-        unsafe { self.execution.search(Some(call.binding), parts, query, is_text) }
+    fn search_for(&self, call: &Call, query: Datum, query_type: pg_sys::Oid) -> Rc<Search> {
+        // SAFETY: each caller passes a query with its type.
+        unsafe { self.execution.bound_search(call.binding, call.document(), query_type, query) }
     }
 
     /// A NULL query scores as one without words does.
     pub fn scorer(&self, call: &Call) -> (Rc<Search>, Rc<Scorer>) {
-        let without_words = || self.search_for(call, "".into_datum().expect("a text is not NULL"), true);
+        let without_words = || self.search_for(call, "".into_datum().expect("a text is not NULL"), pg_sys::TEXTOID);
         let search = self.search(call).unwrap_or_else(without_words);
         let arguments = std::array::from_fn(|number| self.value(*call.args.get(2 + number)?));
         // SAFETY: these are the arguments of a score, or none.

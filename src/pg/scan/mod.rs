@@ -21,7 +21,7 @@ mod threshold;
 use std::ffi::CStr;
 use std::ptr;
 
-use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, List, TupleTableSlot};
+use pgrx::pg_sys::{self, CustomScan, CustomScanState, EState, List, ScanState, TupleTableSlot};
 use pgrx::{PgMemoryContexts, pg_guard};
 
 pub use self::condition::Condition;
@@ -116,51 +116,62 @@ unsafe extern "C-unwind" fn begin(node: *mut CustomScanState, executor: *mut ESt
     }
 }
 
-#[pg_guard]
+/// Not guarded: pgrx would rebuild the errors of the user's own conditions and outputs, and lose their context.
 unsafe extern "C-unwind" fn next(node: *mut CustomScanState) -> *mut TupleTableSlot {
-    // SAFETY: what `ExecScan` does, which cannot be used because our row is not shaped as the table's.
+    unsafe extern "C-unwind" {
+        fn ExecScan(
+            node: *mut ScanState,
+            next: pg_sys::ExecScanAccessMtd,
+            recheck: pg_sys::ExecScanRecheckMtd,
+        ) -> *mut TupleTableSlot;
+    }
+    // SAFETY: this frame has nothing to drop, and `ExecScan` rechecks only a row that was replaced.
+    unsafe { if is_replaced(node) { replacement(node) } else { ExecScan(node.cast(), Some(fill), None) } }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn fill(scan: *mut ScanState) -> *mut TupleTableSlot {
+    // SAFETY: the scan is the beginning of our node.
     unsafe {
-        let rows = rows_of(node);
-        loop {
-            let has_row = match replacement(node, rows) {
-                Some(row) => has_row(row) && rows.load_replacement(row),
-                None => rows.next(),
-            };
-            let scan = &(*node).ss;
-            if !has_row {
-                pg_sys::ExecClearTuple(scan.ss_ScanTupleSlot);
-                return ptr::null_mut();
-            }
-            if rows.qualifies() {
-                return if scan.ps.ps_ProjInfo.is_null() {
-                    scan.ss_ScanTupleSlot
-                } else {
-                    pg_sys::ExecProject(scan.ps.ps_ProjInfo)
-                };
-            }
-            if let Some(instrument) = scan.ps.instrument.as_mut() {
-                instrument.nfiltered1 += 1.0;
-            }
+        if rows_of(scan.cast()).next() {
+            (*scan).ss_ScanTupleSlot
+        } else {
+            pg_sys::ExecClearTuple((*scan).ss_ScanTupleSlot)
         }
     }
 }
 
 /// While a concurrently updated row is checked again, the scan gives just the version that it is handed, once.
-unsafe fn replacement(node: *mut CustomScanState, rows: &Rows) -> Option<*mut TupleTableSlot> {
+unsafe fn is_replaced(node: *mut CustomScanState) -> bool {
     // SAFETY: the arrays have an entry for each relation.
     unsafe {
-        let recheck = (*(*node).ss.ps.state).es_epq_active.as_mut()?;
-        let relation = (*(*node).ss.ps.plan.cast::<pg_sys::Scan>()).scanrelid;
-        let at = relation as usize - 1;
-        let (done, given) = (&mut *recheck.relsubs_done.add(at), *recheck.relsubs_slot.add(at));
-        if !*done && given.is_null() && (*recheck.relsubs_rowmark.add(at)).is_null() {
-            return None;
-        }
-        Some(match std::mem::replace(done, true) {
+        (*(*node).ss.ps.state).es_epq_active.as_ref().is_some_and(|recheck| {
+            let at = (*(*node).ss.ps.plan.cast::<pg_sys::Scan>()).scanrelid as usize - 1;
+            *recheck.relsubs_done.add(at)
+                || !(*recheck.relsubs_slot.add(at)).is_null()
+                || !(*recheck.relsubs_rowmark.add(at)).is_null()
+        })
+    }
+}
+
+/// What `ExecScan` would do with that version, if our row were shaped as the table's.
+#[pg_guard]
+unsafe extern "C-unwind" fn replacement(node: *mut CustomScanState) -> *mut TupleTableSlot {
+    // SAFETY: a recheck is under way, with an entry for this relation.
+    unsafe {
+        let (rows, scan) = (rows_of(node), &(*node).ss);
+        let (recheck, relation) = ((*scan.ps.state).es_epq_active, (*scan.ps.plan.cast::<pg_sys::Scan>()).scanrelid);
+        let given = *(*recheck).relsubs_slot.add(relation as usize - 1);
+        let row = match (*recheck).relsubs_done.add(relation as usize - 1).replace(true) {
             false if !given.is_null() => given,
             false if pg_sys::EvalPlanQualFetchRowMark(recheck, relation, rows.table_slot()) => rows.table_slot(),
             _ => ptr::null_mut(),
-        })
+        };
+        match has_row(row) && rows.load_replacement(row) && rows.qualifies() {
+            false => ptr::null_mut(),
+            true if scan.ps.ps_ProjInfo.is_null() => scan.ss_ScanTupleSlot,
+            true => pg_sys::ExecProject(scan.ps.ps_ProjInfo),
+        }
     }
 }
 

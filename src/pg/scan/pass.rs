@@ -15,7 +15,6 @@ use super::threshold::ScoreTest;
 use crate::pg::statement::Search;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::expr::Expr;
-use crate::row::Tid;
 use crate::search::{Hit, Selection};
 
 /// So many visible rows with one key in the column that a count groups by.
@@ -26,7 +25,7 @@ pub struct Group {
 
 pub struct Pass {
     /// Holds every row that the pass gives.
-    pub rows: Selection,
+    rows: Selection,
     /// What the index left to be checked on the table's rows.
     pub rechecks: Vec<Compiled>,
     /// The call whose score each hit carries.
@@ -35,22 +34,19 @@ pub struct Pass {
     floor: Option<ScoreTest>,
     /// Counted without fetching them.
     pub groups: IntoIter<Group>,
-    pub hits: Hits,
-}
-
-pub enum Hits {
-    Ranked(Box<Ranked>),
-    Listed(IntoIter<Tid>),
-    /// The index could not rank these after all, and the scan must sort them.
-    Unsorted(Vec<Tid>),
+    /// The rows to give next.
+    pub hits: IntoIter<Hit>,
+    /// Has more of them. Without it, they are in the table's order.
+    pub ranked: Option<Box<Ranked>>,
 }
 
 impl Pass {
     pub fn start(request: &Request, source: &Source, table: &Table, bitmap: Option<Rc<Bitmap>>) -> Self {
         let (settings, view) = (request.settings, source.view());
         source.count_scan();
-        let (groups, hits) = (IntoIter::default(), Hits::Listed(IntoIter::default()));
-        let mut pass = Self { rows: view.all(), rechecks: Vec::new(), ranked_by: None, floor: None, groups, hits };
+        let (groups, hits) = Default::default();
+        let mut pass =
+            Self { rows: view.all(), rechecks: Vec::new(), ranked_by: None, floor: None, groups, hits, ranked: None };
         let order = match (settings.mode, request.key) {
             (Mode::Ranked(direction), Some(key)) => Order::of(key, direction, settings.relation, &source.shape),
             _ => None,
@@ -60,7 +56,7 @@ impl Pass {
             ranking.every_row = !pass.narrow(request, source, &searches);
             let values = request.limits.iter().map(|&limit| Some(source.evaluator.value(limit)?.value() as i64 as f64));
             let limit = values.sum::<Option<f64>>().filter(|&limit| limit > 0.0);
-            pass.hits = Hits::Ranked(Ranked::new(ranking, pass.rows.clone(), bitmap, settings, limit).into());
+            pass.ranked = Some(Ranked::new(ranking, pass.rows.clone(), bitmap, settings, limit).into());
             return pass;
         }
         if let Some(bitmap) = bitmap {
@@ -70,22 +66,17 @@ impl Pass {
         if settings.mode == Mode::Count && pass.rechecks.is_empty() {
             pass.count_visible(request, source, table);
         }
-        let mut tids = Vec::new();
-        view.tids(&pass.rows, |tid| tids.push(tid));
-        tids.sort();
-        pass.hits =
-            if let Mode::Ranked(_) = settings.mode { Hits::Unsorted(tids) } else { Hits::Listed(tids.into_iter()) };
-        pass
+        let mut hits = Vec::new();
+        view.tids(&pass.rows, |tid| hits.push(Hit { tid, score: 0.0 }));
+        hits.sort_by_key(|hit| hit.tid);
+        Self { hits: hits.into_iter(), ..pass }
     }
 
     pub fn next(&mut self, source: &Source) -> Option<Hit> {
-        match &mut self.hits {
-            Hits::Ranked(ranked) => {
-                ranked.next(source).filter(|hit| self.floor.as_ref().is_none_or(|test| test(hit.score)))
-            }
-            Hits::Listed(tids) => tids.next().map(|tid| Hit { tid, score: 0.0 }),
-            Hits::Unsorted(_) => unreachable!("the scan sorts before it asks"),
+        if let Some(ranked) = self.ranked.as_mut().filter(|_| self.hits.len() == 0) {
+            self.hits = ranked.next_batch(source).into_iter();
         }
+        self.hits.next().filter(|hit| self.floor.as_ref().is_none_or(|test| test(hit.score)))
     }
 
     /// Applies the conditions, but for those that a ranking by the searches in `ranked` can see to. Returns whether one

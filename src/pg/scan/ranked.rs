@@ -20,7 +20,6 @@ pub struct Ranked {
     bitmap: Option<Rc<Bitmap>>,
     settings: Settings,
     batch_size: f64,
-    batch: std::vec::IntoIter<Hit>,
     last: Option<Hit>,
     is_exhausted: bool,
 }
@@ -34,17 +33,14 @@ impl Ranked {
         limit: Option<f64>,
     ) -> Self {
         let batch_size = limit.map_or(FIRST_BATCH, |limit| settings.rows_to_fetch(limit));
-        Self { ranking, rows, bitmap, settings, batch_size, batch: Default::default(), last: None, is_exhausted: false }
+        Self { ranking, rows, bitmap, settings, batch_size, last: None, is_exhausted: false }
     }
 
-    pub fn next(&mut self, source: &Source) -> Option<Hit> {
-        if self.batch.len() == 0 && !self.is_exhausted {
-            self.search(source);
+    /// Empty once there are no more.
+    pub fn next_batch(&mut self, source: &Source) -> Vec<Hit> {
+        if self.is_exhausted {
+            return Vec::new();
         }
-        self.batch.next()
-    }
-
-    fn search(&mut self, source: &Source) {
         if let Some(bitmap) = self.bitmap.take_if(|_| self.batch_size > self.settings.bitmap_price) {
             self.rows.intersect(&bitmap.select(source));
             let kept = self.rows.count() as f64 / source.view().live_rows().max(1) as f64;
@@ -53,7 +49,8 @@ impl Ranked {
         let size = (self.batch_size + SPARE_ROWS).min(most_hits()) as usize;
         let hits = source.search(|view, recheck| view.top(&self.ranking, &self.rows, self.last, size, recheck));
         (self.last, self.is_exhausted) = (hits.last().copied(), hits.len() < size);
-        (self.batch, self.batch_size) = (hits.into_iter(), size as f64 * GROWTH);
+        self.batch_size = size as f64 * GROWTH;
+        hits
     }
 }
 

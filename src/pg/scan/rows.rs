@@ -8,15 +8,13 @@ use pgrx::{IntoDatum, check_for_interrupts};
 
 use super::bitmap::Bitmap;
 use super::evaluator::{Compiled, Evaluator};
-use super::pass::{Group, Hits, Pass};
+use super::pass::{Group, Pass};
 use super::request::{Direction, Mode, Request};
 use super::scores::Scores;
 use super::source::Source;
 use super::table::Table;
-use crate::pg::sql::search::distance;
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Call;
 use crate::pg::statement::expr::{Expr, items};
-use crate::row::Tid;
 use crate::search::{Hit, Work};
 
 /// Where a column of the scan's row comes from.
@@ -44,7 +42,7 @@ pub struct Rows {
     table: Table,
     bitmap: Option<Rc<Bitmap>>,
     source: Option<Rc<Source>>,
-    pass: Option<Pass>,
+    pass: Option<Box<Pass>>,
     fetches: u64,
 }
 
@@ -92,55 +90,54 @@ impl Rows {
 
     /// Fills the scan's slot with the next row that meets the index's conditions, if there is one.
     pub fn next(&mut self) -> bool {
-        if self.pass.is_none() {
-            self.start();
-        }
-        let (pass, source) = (self.pass.as_mut().expect("just started"), self.source.clone().expect("just started"));
-        if let Some(group) = pass.groups.next() {
-            self.fill_group(&group, &source);
-            return true;
-        }
-        while let Some(hit) = self.pass.as_mut().and_then(|pass| pass.next(&source)) {
-            if self.load(hit, &source).is_some() {
-                return true;
+        let source = self.source();
+        let mut pass = self.pass.take().unwrap_or_else(|| self.start(&source));
+        let is_filled = match pass.groups.next() {
+            Some(group) => {
+                self.fill_group(&group, &source);
+                true
             }
-        }
-        false
+            None => self.load_next(&mut pass, &source).is_some(),
+        };
+        self.pass = Some(pass);
+        is_filled
     }
 
-    fn start(&mut self) {
-        self.evaluator.reset();
-        let evaluator = self.evaluator.clone();
-        let source = self.source.get_or_insert_with(|| {
+    /// Not opened before the first row is asked for: `EXPLAIN` and pruned partitions read nothing.
+    fn source(&mut self) -> Rc<Source> {
+        let open = || {
             // SAFETY: the node's own relation and executor.
             let table = unsafe { Table::new((*self.node).ss.ss_currentRelation, (*self.node).ss.ps.state) };
-            Rc::new(Source::new(self.request.settings.index, table, evaluator.clone()))
-        });
-        let source = source.clone();
-        let pass = evaluator.briefly(|| Pass::start(&self.request, &source, &self.table, self.bitmap.clone()));
+            Rc::new(Source::new(self.request.settings.index, table, self.evaluator.clone()))
+        };
+        self.source.get_or_insert_with(open).clone()
+    }
+
+    fn start(&mut self, source: &Source) -> Box<Pass> {
+        self.evaluator.reset();
+        let mut pass = self.evaluator.briefly(|| Pass::start(&self.request, source, &self.table, self.bitmap.clone()));
         for column in &mut self.columns {
             if let Column::Score { call, scores } = column {
                 *scores =
                     pass.ranked_by.as_ref().is_some_and(|ranked| ranked.scores_like(call)).then_some(Scores::OfHits);
             }
         }
-        if let (Hits::Unsorted(tids), Mode::Ranked(direction)) =
-            (&mut self.pass.insert(pass).hits, self.request.settings.mode)
-        {
-            let tids = std::mem::take(tids);
-            let sorted = Hits::Listed(self.sort(tids, direction, &source).into_iter());
-            self.pass.as_mut().expect("just started").hits = sorted;
+        if let (None, Mode::Ranked(direction)) = (&pass.ranked, self.request.settings.mode) {
+            pass.hits = self.sort(&mut pass, direction, source).into_iter();
         }
+        Box::new(pass)
     }
 
-    fn sort(&mut self, tids: Vec<Tid>, direction: Direction, source: &Source) -> Vec<Tid> {
+    /// For an order that the index turned out unable to rank by.
+    fn sort(&mut self, pass: &mut Pass, direction: Direction, source: &Source) -> Vec<Hit> {
         let key = self.evaluator.compile(self.request.key.expect("a ranked scan has a key"));
         let mut keyed = Vec::new();
-        for tid in tids {
+        while let Some((hit, row)) = self.load_next(pass, source) {
             // The key may fail on, or tell of, a row that the plan's conditions reject.
-            if let Some(row) = self.load(Hit { tid, score: 0.0 }, source).filter(|_| self.qualifies()) {
-                keyed.push((self.compute(key, row).map(|value| f64::from_bits(value.value() as u64)), tid));
+            if self.qualifies() {
+                keyed.push((self.compute(key, row).map(|value| f64::from_bits(value.value() as u64)), hit));
             }
+            self.forget_row();
         }
         let by_value = |a: f64, b: f64| a.partial_cmp(&b).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan()));
         let unless = |is_kept: bool, order: Ordering| if is_kept { order } else { order.reverse() };
@@ -148,25 +145,27 @@ impl Rows {
             Some((a, b)) => unless(!direction.is_descending, by_value(a, b)),
             None => unless(direction.nulls_first, a.is_some().cmp(&b.is_some())),
         });
-        keyed.into_iter().map(|(_, tid)| tid).collect()
+        keyed.into_iter().map(|(_, hit)| hit).collect()
     }
 
-    /// Fills the slot for a hit and returns the table's row, unless that is not visible or fails a recheck.
-    fn load(&mut self, hit: Hit, source: &Source) -> Option<*mut TupleTableSlot> {
-        check_for_interrupts!();
-        self.fetches += 1;
-        let (row, pass) = (self.table.fetch(hit.tid)?, self.pass.take()?);
-        self.forget_row();
-        let is_kept = pass.rechecks.iter().all(|&recheck| self.holds(recheck, row));
-        if is_kept {
-            self.fill(row, |call, scores| {
-                scores
-                    .get_or_insert_with(|| Scores::new(call, &pass.rows, source))
-                    .of(hit.tid, hit.score, &pass.rows, source)
-            });
+    /// Fills the slot for the next hit that is visible and passes the rechecks, and returns it with the table's row.
+    fn load_next(&mut self, pass: &mut Pass, source: &Source) -> Option<(Hit, *mut TupleTableSlot)> {
+        loop {
+            check_for_interrupts!();
+            let hit = pass.next(source)?;
+            let upcoming = pass.hits.as_slice();
+            self.fetches += 1;
+            let Some(row) = self.table.fetch_before(hit.tid, upcoming.iter().map(|hit| hit.tid)) else { continue };
+            if !pass.rechecks.is_empty() {
+                self.forget_row();
+            }
+            if pass.rechecks.iter().all(|&recheck| self.holds(recheck, row)) {
+                self.fill(row, |call, scores| {
+                    scores.get_or_insert_with(|| Scores::new(call, source)).of(hit, upcoming, source)
+                });
+                return Some((hit, row));
+            }
         }
-        self.pass = Some(pass);
-        is_kept.then_some(row)
     }
 
     /// For a newer version of a row that was locked or updated meanwhile, of which the index's view knows nothing.
@@ -191,7 +190,7 @@ impl Rows {
                 Column::Computed(compiled) => self.compute(*compiled, row),
                 Column::Count => 1i64.into_datum(),
                 Column::Score { call, scores } => match score(call, scores) {
-                    Some(score) => if call.kind() == Kind::Distance { distance(score) } else { score }.into_datum(),
+                    Some(score) => call.kind().value_of(score).into_datum(),
                     None => self.compute(self.evaluator.compile(call.expr), row),
                 },
             }));

@@ -6,53 +6,55 @@ use foldhash::HashMap;
 
 use super::source::Source;
 use crate::pg::statement::binding::Call;
+use crate::pg::statement::heap::ranges_of;
 use crate::row::Tid;
 use crate::score::Scorer;
-use crate::search::Selection;
+use crate::search::Hit;
 
-/// Looking up one row's score costs about as much as scoring this many in a sweep.
-const SWEPT_PER_LOOKUP: f64 = 60.0;
+/// Rows are scored ahead in ever larger groups, as each visit to the index looks the query's words up again.
+const FIRST_GROUP: usize = 64;
+const GROWTH: usize = 8;
+const LARGEST_GROUP: usize = 1 << 16;
 
 /// One call's scores in one pass of a scan.
 pub enum Scores {
     /// The ranking's own.
     OfHits,
-    LookedUp {
+    FromIndex {
         scorer: Rc<Scorer>,
-        lookups_left: usize,
+        known: HashMap<Tid, f64>,
+        group: usize,
     },
-    Swept(HashMap<Tid, f64>),
     /// The index cannot tell, so the function is called.
     FromText,
 }
 
 impl Scores {
-    pub fn new(call: &Call, rows: &Selection, source: &Source) -> Self {
-        let (search, scorer) = source.evaluator.briefly(|| source.evaluator.scorer(call));
-        if !source.serves(&search) {
-            return Self::FromText;
+    pub fn new(call: &Call, source: &Source) -> Self {
+        match source.evaluator.briefly(|| source.evaluator.scorer(call)) {
+            (search, scorer) if source.serves(&search) => {
+                Self::FromIndex { scorer, known: HashMap::default(), group: FIRST_GROUP }
+            }
+            _ => Self::FromText,
         }
-        let swept = source.view().estimate(search.pattern()).min(rows.count() as f64);
-        Self::LookedUp { scorer, lookups_left: (swept / SWEPT_PER_LOOKUP) as usize }
     }
 
-    /// `tid` is among `rows`. `None` if the function must be called.
-    pub fn of(&mut self, tid: Tid, ranked: f64, rows: &Selection, source: &Source) -> Option<f64> {
+    /// `None` if the function must be called.
+    pub fn of(&mut self, hit: Hit, upcoming: &[Hit], source: &Source) -> Option<f64> {
         match self {
-            Self::OfHits => Some(ranked),
+            Self::OfHits => Some(hit.score),
             Self::FromText => None,
-            Self::Swept(scores) => Some(scores.get(&tid).copied().unwrap_or(0.0)),
-            Self::LookedUp { scorer, lookups_left: 0 } => {
-                let mut scores = HashMap::default();
-                source.search(|view, recheck| {
-                    view.scores(scorer, rows, recheck, |tid, score| _ = scores.insert(tid, score))
-                });
-                *self = Self::Swept(scores);
-                self.of(tid, ranked, rows, source)
-            }
-            Self::LookedUp { scorer, lookups_left } => {
-                *lookups_left -= 1;
-                source.search(|view, recheck| view.score(scorer, tid, recheck))
+            Self::FromIndex { scorer, known, group } => {
+                if !known.contains_key(&hit.tid) {
+                    let tids: Vec<_> = [hit].iter().chain(upcoming).take(*group).map(|hit| hit.tid).collect();
+                    (*known, *group) =
+                        (tids.iter().map(|&tid| (tid, 0.0)).collect(), LARGEST_GROUP.min(*group * GROWTH));
+                    let rows = source.view().select_tids(&ranges_of(tids));
+                    source.search(|view, recheck| {
+                        view.scores(scorer, &rows, recheck, |tid, score| _ = known.insert(tid, score))
+                    });
+                }
+                Some(known[&hit.tid])
             }
         }
     }

@@ -19,7 +19,7 @@ pub struct Source {
     pub shape: Rc<Shape>,
     pub evaluator: Rc<Evaluator>,
     pub work: Cell<Work>,
-    part: Rc<Part>,
+    pub part: Rc<Part>,
     /// Apart from the scan's, which may be holding the row being returned.
     table: Table,
 }

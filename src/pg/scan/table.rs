@@ -4,13 +4,19 @@ use std::cell::Cell;
 use std::ops::RangeInclusive;
 use std::ptr;
 
+use itertools::Itertools;
 use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, BlockNumber, EState, ForkNumber, IndexFetchTableData, Relation, TupleTableSlot};
+use smallvec::SmallVec;
 
 use crate::pg::index::pointer_to;
 use crate::pg::statement::ffi::PredicateLockRelation;
-use crate::pg::statement::heap::tid_at;
+use crate::pg::statement::heap::{MOST_OFFSETS, block_of, tid_at};
 use crate::row::Tid;
+
+const PAGE: usize = pg_sys::BLCKSZ as usize;
+const HEADER: usize = std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp);
+const PREFETCHED: usize = 16;
 
 /// Holds one row at a time. After an error, the abort releases its pins.
 pub struct Table {
@@ -18,13 +24,21 @@ pub struct Table {
     executor: *mut EState,
     fetch: Cell<*mut IndexFetchTableData>,
     slot: Cell<*mut TupleTableSlot>,
+    /// How many of the rows to come have been prefetched.
+    prefetched: Cell<usize>,
 }
 
 impl Table {
     /// # Safety
     /// `executor` has the relation open, and outlives every use of the result.
     pub unsafe fn new(relation: Relation, executor: *mut EState) -> Self {
-        Self { relation, executor, fetch: Cell::new(ptr::null_mut()), slot: Cell::new(ptr::null_mut()) }
+        Self {
+            relation,
+            executor,
+            fetch: Cell::new(ptr::null_mut()),
+            slot: Cell::new(ptr::null_mut()),
+            prefetched: Cell::new(0),
+        }
     }
 
     pub fn slot(&self) -> *mut TupleTableSlot {
@@ -51,6 +65,43 @@ impl Table {
         is_visible.then_some(slot)
     }
 
+    /// Like [`Self::fetch`], but has the next few rows on their way meanwhile.
+    pub fn fetch_before(&self, tid: Tid, upcoming: impl ExactSizeIterator<Item = Tid>) -> Option<*mut TupleTableSlot> {
+        if self.prefetched.get() == 0 {
+            self.prefetched.set(PREFETCHED.min(1 + upcoming.len()));
+            self.prefetch([tid].into_iter().chain(upcoming));
+        }
+        self.prefetched.update(|left| left - 1);
+        self.fetch(tid)
+    }
+
+    /// Ranked rows lie anywhere, and fetching one is mostly waiting for memory. This makes the waits overlap.
+    fn prefetch(&self, tids: impl Iterator<Item = Tid>) {
+        let mut pointers = SmallVec::<[_; PREFETCHED]>::new();
+        // SAFETY: shared buffers stay mapped, and each address is within one. Without a pin a line pointer may be stale
+        // or another page's, which can only make a hint useless.
+        unsafe {
+            if (*self.relation).rd_tableam != pg_sys::GetHeapamTableAmRoutine() {
+                return;
+            }
+            for tid in tids.take(PREFETCHED).dedup_by(|&a, &b| block_of(a) == block_of(b)) {
+                let buffer =
+                    pg_sys::PrefetchBuffer(self.relation, ForkNumber::MAIN_FORKNUM, block_of(tid)).recent_buffer;
+                let Ok(number) = usize::try_from(buffer - 1) else { continue };
+                let page = pg_sys::BufferBlocks.add(number * PAGE).cast::<u8>();
+                let pointer = page
+                    .add(HEADER)
+                    .cast::<pg_sys::ItemIdData>()
+                    .add(usize::from(tid as u16).wrapping_sub(1) % (MOST_OFFSETS / 2));
+                [pg_sys::BufferDescriptors.add(number).cast(), page, pointer.cast()].into_iter().for_each(hint_use_of);
+                pointers.push((page, pointer));
+            }
+            for (page, pointer) in pointers {
+                hint_use_of(page.add(pointer.read_volatile().lp_off() as usize % PAGE));
+            }
+        }
+    }
+
     pub fn close(&self) {
         let fetch = self.fetch.replace(ptr::null_mut());
         if !fetch.is_null() {
@@ -65,8 +116,7 @@ impl Table {
         /// The map has two bits for a page, of which the lower says all-visible.
         const ALL_VISIBLE: u64 = 0x5555_5555_5555_5555;
         const PAGES_PER_WORD: u64 = 32;
-        const HEADER: usize = std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp);
-        const WORDS: usize = (pg_sys::BLCKSZ as usize - HEADER) / size_of::<u64>();
+        const WORDS: usize = (PAGE - HEADER) / size_of::<u64>();
         let mut doubtful: Vec<RangeInclusive<Tid>> = Vec::new();
         let mut add = |first: u64, last: u64| {
             let [first, last] = [first, last].map(|page| page.min(BlockNumber::MAX.into()) as BlockNumber);
@@ -100,5 +150,13 @@ impl Table {
             add(page, u64::MAX);
         }
         doubtful
+    }
+}
+
+fn hint_use_of(_address: *mut u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing and cannot fault.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }

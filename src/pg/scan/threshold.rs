@@ -6,8 +6,7 @@ use pgrx::pg_sys;
 
 use super::order::float;
 use super::source::Source;
-use crate::pg::sql::search::distance;
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Call;
 use crate::pg::statement::catalog::Shape;
 use crate::pg::statement::expr::Expr;
 use crate::pg::statement::heap::ranges_of;
@@ -42,9 +41,9 @@ impl Threshold {
 
     pub fn test(&self, source: &Source) -> ScoreTest {
         let bound = source.evaluator.value(self.bound).map(|bound| float(bound, pg_sys::FLOAT8OID));
-        let (side, is_inclusive, is_distance) = (self.side, self.is_inclusive, self.call.kind() == Kind::Distance);
+        let (side, is_inclusive, kind) = (self.side, self.is_inclusive, self.call.kind());
         Box::new(move |score| {
-            let value = if is_distance { distance(score) } else { score };
+            let value = kind.value_of(score);
             // To Postgres, not-a-number is above every number.
             let order = bound.map(|bound| value.partial_cmp(&bound).unwrap_or(Ordering::Less));
             order.is_some_and(|order| order == side || is_inclusive && order.is_eq())

@@ -7,7 +7,7 @@ use pgrx::prelude::*;
 
 use crate::pg::column::from_utf8;
 use crate::pg::error::Error;
-use crate::pg::statement::binding::Packed;
+use crate::pg::statement::binding::{Kind, Packed};
 use crate::pg::statement::catalog::relation_name;
 use crate::pg::statement::{CallSite, Search};
 use crate::score::Scorer;
@@ -28,12 +28,7 @@ fn bm25_score(fcinfo: pg_sys::FunctionCallInfo) -> f64 {
 
 #[pg_extern]
 fn bm25_distance(fcinfo: pg_sys::FunctionCallInfo) -> f64 {
-    distance(bm25_score(fcinfo))
-}
-
-/// Minus the score, but never the minus zero that would print as `-0`.
-pub fn distance(score: f64) -> f64 {
-    0.0 - score
+    Kind::Distance.value_of(bm25_score(fcinfo))
 }
 
 #[pg_extern]

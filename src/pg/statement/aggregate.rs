@@ -49,7 +49,9 @@ unsafe fn index_of(fcinfo: FunctionCallInfo) -> Rc<Shape> {
         })
     };
     let (table, document) = columns.unwrap_or_else(|| no_index().raise());
-    let is_whole_row = document.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0);
+    // SAFETY: a catalog lookup. The name of a table or view has a row type of its own, and a list of columns has none.
+    let is_whole_row =
+        document.type_id() != pg_sys::RECORDOID && unsafe { pg_sys::type_is_rowtype(document.type_id()) };
     let parts = document.parts();
     let shapes = shapes_of(table);
     let covering = shapes.iter().filter(|shape| {
@@ -88,8 +90,12 @@ unsafe fn trace_column(var: &pg_sys::Var, node: *mut PlanState) -> Option<(Oid, 
             (pg_sys::INNER_VAR, _) => (*node).righttree,
             (_, NodeTag::T_SubqueryScanState) => (*node.cast::<pg_sys::SubqueryScanState>()).subplan,
             (_, NodeTag::T_CteScanState) => (*node.cast::<pg_sys::CteScanState>()).cteplanstate,
-            (pg_sys::INDEX_VAR, NodeTag::T_IndexOnlyScanState) => {
-                let columns = (*(*node).plan.cast::<pg_sys::IndexOnlyScan>()).indextlist;
+            (pg_sys::INDEX_VAR, kind) => {
+                let columns = match kind {
+                    NodeTag::T_IndexOnlyScanState => (*(*node).plan.cast::<pg_sys::IndexOnlyScan>()).indextlist,
+                    NodeTag::T_CustomScanState => (*(*node).plan.cast::<pg_sys::CustomScan>()).custom_scan_tlist,
+                    _ => return None,
+                };
                 return trace(Expr::at(pg_sys::get_tle_by_resno(columns, var.varattno).as_ref()?.expr), node);
             }
             (number, _) => {

@@ -20,6 +20,13 @@ pub enum Kind {
     Other,
 }
 
+impl Kind {
+    /// A distance is minus the score, but never the minus zero that would print as `-0`.
+    pub fn value_of(self, score: f64) -> f64 {
+        if self == Self::Distance { 0.0 - score } else { score }
+    }
+}
+
 /// A table that the document comes from. Only a `UNION` has several.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Origin {

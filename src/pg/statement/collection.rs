@@ -20,13 +20,36 @@ use crate::pg::synonyms::vocabulary;
 use crate::query::Vocabulary;
 use crate::row::Schema;
 use crate::score::Statistics;
-use crate::search::Selection;
+use crate::search::{Condition, Selection};
 use crate::text::Analyzer;
 
 /// One index as a statement sees it.
 pub struct Part {
     pub view: Snapshot,
     pub analyzer: Analyzer,
+    /// A policy's filter is wanted for the statistics and again by the scan, and any filter again by a rescan.
+    filtered: RefCell<Vec<(usize, Condition<'static>, Selection)>>,
+}
+
+impl Part {
+    pub fn filter(&self, column: usize, condition: Condition<'static>) -> Selection {
+        const MOST_KEPT: usize = 4;
+        let is_same = |other: &Condition| match (other, &condition) {
+            (Condition::Range(low, high), Condition::Range(from, to)) => (low, high) == (from, to),
+            (Condition::In(keys), Condition::In(wanted)) => keys == wanted,
+            _ => false,
+        };
+        if let Some((_, _, rows)) = self.filtered.borrow().iter().find(|known| known.0 == column && is_same(&known.1)) {
+            return rows.clone();
+        }
+        let rows = self.view.filter(column, &condition);
+        if is_same(&condition) {
+            let mut filtered = self.filtered.borrow_mut();
+            filtered.truncate(MOST_KEPT - 1);
+            filtered.push((column, condition, rows.clone()));
+        }
+        rows
+    }
 }
 
 #[derive(Default)]
@@ -39,7 +62,7 @@ impl Snapshots {
             let opened = Index::open(index, READ_LOCK);
             // SAFETY: the index is open. The lock comes first, so that an insert is either seen or meets it.
             unsafe { PredicateLockRelation(opened.raw(), pg_sys::GetActiveSnapshot()) };
-            let part = Rc::new(Part { view: opened.view(), analyzer: opened.analyzer() });
+            let part = Rc::new(Part { view: opened.view(), analyzer: opened.analyzer(), filtered: RefCell::default() });
             self.0.borrow_mut().insert(index, part.clone());
             part
         })

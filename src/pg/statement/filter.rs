@@ -5,9 +5,10 @@ use std::ops::Bound;
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, Datum, NullTestType, Oid};
 
 use super::catalog::Shape;
+use super::collection::Part;
 use super::expr::Expr;
 use crate::pg::column::{FilterColumn, Quantifier};
-use crate::search::{Selection, View};
+use crate::search::Selection;
 use crate::segment::Condition;
 
 pub struct Filter {
@@ -72,7 +73,7 @@ impl Filter {
 
     /// # Safety
     /// `value` is that of [`Self::operand`], or `None` if that is NULL or absent.
-    pub unsafe fn select(&self, view: &View, value: Option<Datum>) -> Selection {
+    pub unsafe fn select(&self, part: &Part, value: Option<Datum>) -> Selection {
         // SAFETY: the caller's promise; the conditions do not outlive this call.
         let conditions = unsafe {
             match (&self.test, value) {
@@ -88,8 +89,8 @@ impl Filter {
                 (Test::NotNull, _) => vec![Condition::Range(Bound::Unbounded, Bound::Unbounded)],
             }
         };
-        let selections = conditions.iter().map(|condition| view.filter(self.number, condition));
-        selections.reduce(intersection).unwrap_or_else(|| view.all())
+        let selections = conditions.into_iter().map(|condition| part.filter(self.number, condition));
+        selections.reduce(intersection).unwrap_or_else(|| part.view.all())
     }
 }
 

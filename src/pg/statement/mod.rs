@@ -30,6 +30,7 @@ use self::binding::{Origin, Packed};
 pub use self::call_site::CallSite;
 use self::collection::{Collection, Snapshots};
 use self::document::Parts;
+use self::expr::Expr;
 pub use self::search::Search;
 use self::search::Target;
 use crate::pg::sql::query::query_from_datum;
@@ -105,6 +106,10 @@ impl Execution {
                 None => Rc::new(Collection::open(&target.origins, Rc::default())),
             };
             let search = Rc::new(Search::new(collection, target, query));
+            // A policy can depend on settings, which the key does not hold.
+            if binding.is_none() && search.collection().origins().iter().copied().any(policy::applies) {
+                return search;
+            }
             let mut searches = self.searches.borrow_mut();
             if searches.len() >= MOST_SEARCHES {
                 searches.clear();
@@ -114,6 +119,23 @@ impl Execution {
         });
         self.key.set(key);
         search
+    }
+
+    /// The search of a bound call for one value of its query.
+    ///
+    /// # Safety
+    /// `value` is of `query_type`, which is `text` or `bm25query`.
+    pub unsafe fn bound_search(
+        &self,
+        binding: Packed,
+        document: Expr,
+        query_type: pg_sys::Oid,
+        value: Datum,
+    ) -> Rc<Search> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.search(Some(binding), Parts::Texts(document.parts().len()), value, query_type == pg_sys::TEXTOID)
+        }
     }
 
     fn collection(&self, origins: &[Origin]) -> Rc<Collection> {

@@ -2,22 +2,24 @@
 //!
 //! Policies on filter columns are answered in the index. Any other takes a query over the table.
 
+use std::cell::RefCell;
 use std::ptr;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid, Query, SubLinkType, TupleTableSlot};
+use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 
 use super::binding::Origin;
-use super::catalog::{READ_LOCK, Shape, open, translate};
+use super::catalog::{READ_LOCK, Shape, open, relation_name, translate};
 use super::collection::Part;
 use super::expr::{Expr, expr_list, items, list_of, make};
 use super::filter::{Filter, intersection, union};
 use super::heap::{indexed_tids, ranges_of};
+use crate::pg::error::Error;
 use crate::pg::index::tid_of;
 use crate::row::Tid;
-use crate::search::{Selection, View};
+use crate::search::Selection;
 
 pub fn applies(origin: Origin) -> bool {
     // SAFETY: catalog lookups.
@@ -26,8 +28,36 @@ pub fn applies(origin: Origin) -> bool {
     }
 }
 
+thread_local! {
+    static UNDERWAY: RefCell<Vec<Oid>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Marks a table whose visible rows are being found, since a policy that scores its rows would need them first.
+struct Underway;
+
+impl Underway {
+    fn enter(table: Oid) -> Self {
+        if UNDERWAY.with_borrow(|tables| tables.contains(&table)) {
+            let message = format!("infinite recursion detected in policy for relation {}", relation_name(table));
+            Error::new(PgSqlErrorCode::ERRCODE_INVALID_OBJECT_DEFINITION, message)
+                .detail("The policy takes a score, and a score takes the rows that the policy shows.")
+                .hint("Use @@@ in the policy, or set the index option shared_statistics.")
+                .raise();
+        }
+        UNDERWAY.with_borrow_mut(|tables| tables.push(table));
+        Self
+    }
+}
+
+impl Drop for Underway {
+    fn drop(&mut self) {
+        UNDERWAY.with_borrow_mut(Vec::pop);
+    }
+}
+
 /// A selection for each member.
 pub fn visible_rows(origin: Origin, members: &[(&Shape, Rc<Part>)]) -> Vec<Selection> {
+    let _guard = Underway::enter(origin.table);
     let query = rows_query(origin);
     // SAFETY: the query's first table is the origin's, and the rewriter has put its policies there.
     let policies = unsafe {
@@ -35,14 +65,15 @@ pub fn visible_rows(origin: Origin, members: &[(&Shape, Rc<Part>)]) -> Vec<Selec
         Expr::new(pg_sys::eval_const_expressions(ptr::null_mut(), (*entry).securityQuals.cast()))
     };
     let in_index = |(shape, part): &(&Shape, Rc<Part>)| match policies {
-        Some(policies) => select(translate(policies, origin.table, shape.table), shape, &part.view),
+        Some(policies) => select(translate(policies, origin.table, shape.table), shape, part),
         None => Some(part.view.all()),
     };
     members.iter().map(in_index).collect::<Option<_>>().unwrap_or_else(|| from_table(query, members))
 }
 
 /// `None` if the index cannot tell.
-fn select(condition: Expr, shape: &Shape, view: &View) -> Option<Selection> {
+fn select(condition: Expr, shape: &Shape, part: &Part) -> Option<Selection> {
+    let view = &part.view;
     if is_fixed(condition) && condition.tag() != NodeTag::T_List {
         return Some(if is_true(condition) { view.all() } else { view.select_tids(&[]) });
     }
@@ -53,24 +84,24 @@ fn select(condition: Expr, shape: &Shape, view: &View) -> Option<Selection> {
             match is_fixed(arm) {
                 true if is_true(arm) => return Some(view.all()),
                 true => {}
-                false => selection = union(selection, select(arm, shape, view)?),
+                false => selection = union(selection, select(arm, shape, part)?),
             }
         }
         return Some(selection);
     }
     if condition.tag() == NodeTag::T_List || condition.is_boolean(BoolExprType::AND_EXPR) {
         let mut selection: Option<Selection> = None;
-        for part in condition.conjuncts() {
+        for conjunct in condition.conjuncts() {
             if selection.as_ref().is_some_and(|rows| rows.count() == 0) {
                 break;
             }
-            selection = [selection, Some(select(part, shape, view)?)].into_iter().flatten().reduce(intersection);
+            selection = [selection, Some(select(conjunct, shape, part)?)].into_iter().flatten().reduce(intersection);
         }
         return selection;
     }
     let filter = Filter::of(in_array(condition).unwrap_or(condition), 1, shape)?;
     // SAFETY: the value is the operand's.
-    filter.operand().is_none_or(is_fixed).then(|| unsafe { filter.select(view, filter.operand().and_then(evaluate)) })
+    filter.operand().is_none_or(is_fixed).then(|| unsafe { filter.select(part, filter.operand().and_then(evaluate)) })
 }
 
 fn is_fixed(expr: Expr) -> bool {

@@ -44,10 +44,12 @@ impl Target {
         let shape = find_index(name, origins.first().map(|origin| origin.table));
         let elsewhere =
             Origin { table: shape.table, role: pg_sys::InvalidOid, with_children: true, index: shape.index };
-        let own = origins.iter().find(|origin| origin.table == shape.table);
-        let origin = Origin { index: shape.index, ..*own.unwrap_or(&elsewhere) };
-        require_select(origin.table, origin.role);
         let known = alternatives.into_iter().find(|(index, _)| *index == shape.index).map(|(_, fields)| fields);
+        let own = origins.iter().find(|origin| origin.table == shape.table);
+        let mut origin = Origin { index: shape.index, ..*own.unwrap_or(&elsewhere) };
+        // A view lends its owner's rights only for the columns that it shows.
+        origin.role = if known.is_some() { origin.role } else { pg_sys::InvalidOid };
+        require_select(origin.table, origin.role);
         let reads_its_fields = known.is_some();
         Self { origins: vec![origin], fields: known.unwrap_or_else(|| leading_fields(&shape, parts)), reads_its_fields }
     }
