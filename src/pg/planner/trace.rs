@@ -270,8 +270,8 @@ fn without_placeholders(expr: Expr) -> Expr {
     if !expr.any(|node| node.tag() == NodeTag::T_PlaceHolderVar) {
         return expr;
     }
-    // SAFETY: a placeholder wraps an expression.
     expr.map(|node| {
+        // SAFETY: a placeholder wraps an expression.
         node.get::<pg_sys::PlaceHolderVar>().map(|holder| without_placeholders(unsafe { Expr::at(holder.phexpr) }))
     })
 }

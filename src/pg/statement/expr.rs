@@ -153,8 +153,8 @@ impl Expr {
     /// Without the casts and collations that change no bytes.
     pub fn bare(self) -> Self {
         let relabeled = self.get::<pg_sys::RelabelType>().map(|node| node.arg);
-        // SAFETY: an array's cast has an expression for its elements.
         let keeps_elements = |cast: &&pg_sys::ArrayCoerceExpr| {
+            // SAFETY: an array's cast has an expression for its elements.
             unsafe { Self::at(cast.elemexpr) }.bare().tag() == NodeTag::T_CaseTestExpr
         };
         let array = || self.get::<pg_sys::ArrayCoerceExpr>().filter(keeps_elements).map(|node| node.arg);
