@@ -14,6 +14,7 @@ use pgrx::{PgRelation, PgSqlErrorCode};
 
 use super::column::TextKind;
 use super::error::Error;
+use super::extension;
 use super::options::Options;
 use crate::query::Vocabulary;
 use crate::text::Analyzer;
@@ -93,13 +94,9 @@ fn each_group(name: &str, mut visit: impl FnMut(&[String])) {
 
 /// Opens the table, and from then on counts its invalidations.
 fn open_table() -> PgRelation {
-    // SAFETY: catalog lookups. The access method's row is read before it is released.
+    // SAFETY: catalog lookups, and a callback that only counts.
     unsafe {
-        let method = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::AMNAME as _, c"bm25".as_ptr().into());
-        assert!(!method.is_null(), "cache lookup failed for access method bm25");
-        let handler = (*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_am>(method)).amhandler;
-        pg_sys::ReleaseSysCache(method);
-        let table = pg_sys::get_relname_relid(c"bm25_synonyms".as_ptr(), pg_sys::get_func_namespace(handler));
+        let table = pg_sys::get_relname_relid(c"bm25_synonyms".as_ptr(), extension::schema());
         if pg_sys::get_rel_relkind(table) as u8 != pg_sys::RELKIND_RELATION {
             altered_table().raise();
         }

@@ -8,8 +8,9 @@ use pgrx::PgSqlErrorCode::*;
 use pgrx::pg_sys::{Datum, FunctionCallInfo};
 use pgrx::prelude::*;
 
-use crate::pg::column::{TextKind, from_utf8, to_utf8};
+use crate::pg::column::{TextKind, to_utf8};
 use crate::pg::error::Error;
+use crate::pg::extension::c_string;
 use crate::query::{Expr, MAX_BOOST, MAX_BYTES, MAX_DEPTH, MAX_PARTS, Query, QueryError};
 
 impl From<QueryError> for Error {
@@ -105,7 +106,7 @@ fn bm25query_in(text: &CStr) -> Vec<u8> {
 
 #[pg_extern]
 fn bm25query_out(query: &[u8]) -> CString {
-    CString::new(from_utf8(&or_raise(Query::from_bytes(query)).to_string())).expect("JSON has no zero bytes")
+    c_string(&or_raise(Query::from_bytes(query)).to_string())
 }
 
 #[pg_extern]
