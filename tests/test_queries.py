@@ -201,3 +201,9 @@ def test_any_role_uses_synonyms_but_cannot_edit_them(db):
         assert found(db, "'sofa'") == [1]
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             db.execute("DELETE FROM bm25_synonyms")
+
+
+def test_a_long_phrase_of_one_repeated_word(db):
+    create_texts(db, ["ha " * 5000, ("ha " * 499 + "x ") * 10])
+    assert found(db, "bm25_phrase(repeat('ha ', 500))") == [1]
+    assert found(db, "bm25_phrase(repeat('ha ', 500), slop => 1)") == [1, 2]

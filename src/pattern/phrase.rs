@@ -10,6 +10,11 @@ pub struct Place {
 /// Gives the places of a term in a field of one row, rising.
 pub type Places<'a> = dyn FnMut(&str, usize, &mut Vec<Place>) + 'a;
 
+/// With more links than this, and so many for each of the latest word's, earlier words are forgotten. That takes a long
+/// phrase of one repeated word in a text that repeats it too, and keeps memory in proportion to the text.
+const MOST_LINKS: usize = 1 << 20;
+const MOST_LINKS_PER_END: usize = 8;
+
 /// The tightest way to reach one place of one of the phrase's words.
 #[derive(Clone, Copy)]
 struct Link {
@@ -54,6 +59,9 @@ impl PhraseFinder {
             crate::interrupt::check();
             self.places.clear();
             of(term, field, &mut self.places);
+            if self.last > MOST_LINKS && self.last > MOST_LINKS_PER_END * (self.links.len() - self.last) {
+                self.forget_earlier_words();
+            }
             let earlier = self.last..self.links.len();
             self.last = earlier.end;
             self.links[earlier.clone()].sort_unstable_by_key(Link::end);
@@ -75,7 +83,13 @@ impl PhraseFinder {
         self.links.len() - self.last
     }
 
-    /// The words of each match that `find` counted, last word first.
+    #[cold]
+    fn forget_earlier_words(&mut self) {
+        self.links.drain(..std::mem::take(&mut self.last));
+        self.links.iter_mut().for_each(|link| link.previous = None);
+    }
+
+    /// The words of each match that `find` counted, last word first, as far back as they are remembered.
     pub fn matches(&self) -> impl Iterator<Item = impl Iterator<Item = Place>> {
         self.links[self.last..].iter().map(|end| {
             std::iter::successors(Some(end), |link| link.previous.map(|at| &self.links[at])).map(|link| link.place)
