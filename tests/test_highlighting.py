@@ -148,3 +148,8 @@ def test_a_word_is_marked_exactly_where_it_matches(db, rng):
         query = f"bm25_{rng.choice(['all', 'prefix'])}('{word[: rng.randint(1, 9)]}', {typos})"
         marked = [key for key, each in enumerate(highlights(db, query), 1) if "[" in each]
         assert marked == found(db, query), query
+
+
+def test_repeats_in_the_query_do_not_multiply_the_marks(db):
+    create_texts(db, ["fox " * 50_000])
+    assert highlights(db, "repeat('fox ', 100000)") == ["[fox] " * 50_000]

@@ -14,8 +14,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut next, mut last) = (0, 0..0);
     let count = analyzer.split(&text, |word| {
         assert!(!word.text.is_empty() && !word.text.contains(char::is_control));
-        let initial = analyzer.term(word.text).as_bytes()[0];
-        assert!(!word.text.is_ascii() || initial == word.text.as_bytes()[0]);
+        let term = analyzer.term(word.text);
+        assert!(!term.is_empty() && word.text.starts_with(analyzer.root(&term)));
         assert!(!text[word.range.clone()].is_empty());
         if word.span == 1 {
             assert!(word.position == next && word.range.start >= last.start && word.range.end >= last.end);

@@ -2,6 +2,7 @@
 //!
 //! Invariant: taking the tags out of a highlight and unescaping it gives back the text.
 
+mod marker;
 mod passage;
 mod suggest;
 
@@ -9,8 +10,8 @@ use std::ops::Range;
 
 pub use suggest::Suggester;
 
-use crate::pattern::{Form, Pattern};
-use crate::row::{Document, Row, Schema};
+use self::marker::Marker;
+use crate::pattern::Pattern;
 use crate::text::Analyzer;
 
 /// Stands between the values of a document that has several.
@@ -22,12 +23,9 @@ pub struct Markup<'a> {
     pub escape_html: bool,
 }
 
-/// A document's text, and where in it a query's words are.
-pub struct Marked<'a> {
-    analyzer: Analyzer,
-    pattern: &'a Pattern,
-    /// A bit for each byte that an ASCII word must begin with to match. Other words need no stemming.
-    initials: u128,
+/// A document's text, and where in it a query's words are. Serves one document after another.
+pub struct Marked {
+    marker: Marker,
     text: String,
     /// The bytes of each word. Neither their starts nor their ends ever fall.
     words: Vec<Range<usize>>,
@@ -44,18 +42,21 @@ struct Hit {
 pub struct Excerpt<'a> {
     text: &'a str,
     /// Rising, and apart from each other.
-    tagged: Vec<Range<usize>>,
+    tagged: Tagged,
 }
 
-impl<'a> Marked<'a> {
-    pub fn new(analyzer: Analyzer, pattern: &'a Pattern) -> Self {
-        let initial = |word: &String| 1u128.unbounded_shl(word.as_bytes()[0].into());
-        let initials = pattern.units.iter().flat_map(|unit| &unit.forms).fold(0, |all, form| match form {
-            Form::Term(word) | Form::Written { word, typos: 0, .. } => all | initial(word),
-            Form::Written { .. } => u128::MAX,
-            Form::Sequence(terms) => terms.iter().fold(all, |all, term| all | initial(term)),
-        });
-        Marked { analyzer, pattern, initials, text: String::new(), words: Vec::new(), hits: Vec::new() }
+type Tagged = smallvec::SmallVec<[Range<usize>; 12]>;
+
+impl Marked {
+    pub fn new(analyzer: Analyzer, pattern: &Pattern) -> Self {
+        Marked { marker: Marker::new(analyzer, pattern), text: String::new(), words: Vec::new(), hits: Vec::new() }
+    }
+
+    /// Empties it for another document.
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.words.clear();
+        self.hits.clear();
     }
 
     /// Appends one value of a field.
@@ -66,19 +67,17 @@ impl<'a> Marked<'a> {
         let (first_byte, first_word) = (self.text.len(), self.words.len());
         self.text.push_str(text);
         self.words.reserve(text.len() / 5);
-        let mut document = Document::new();
-        document.push_text(field, text);
-        let schema = Schema { fields: field + 1, columns: 0, positions: true };
-        let row = Row::analyze_only(&self.analyzer, &schema, 0, &document, |word| {
-            if word.span == 1 {
-                self.words.push(first_byte + word.range.start..first_byte + word.range.end);
-            }
-            !word.text.is_ascii() || self.initials >> word.text.as_bytes()[0] & 1 == 1
-        });
-        self.hits.extend(row.marks(self.pattern).iter().map(|mark| {
-            let start = first_word + mark.place.position as usize;
-            Hit { words: start..start + mark.place.span as usize, unit: mark.unit }
+        let marks =
+            self.marker.mark(field, text, |bytes| self.words.push(first_byte + bytes.start..first_byte + bytes.end));
+        self.hits.extend(marks.map(|(place, unit)| {
+            let start = first_word + place.position as usize;
+            Hit { words: start..start + place.span as usize, unit }
         }));
+    }
+
+    /// The length of the text, in bytes.
+    pub fn size(&self) -> usize {
+        self.text.len()
     }
 
     pub fn whole(&self) -> Excerpt<'_> {
@@ -103,7 +102,7 @@ impl<'a> Marked<'a> {
     }
 
     fn excerpt(&self, words: Range<usize>, bytes: Range<usize>) -> Excerpt<'_> {
-        let mut tagged: Vec<Range<usize>> = Vec::new();
+        let mut tagged = Tagged::new();
         for hit in self.hits.iter().filter(|hit| hit.words.start < words.end && words.start < hit.words.end) {
             let start = self.words[hit.words.start.max(words.start)].start - bytes.start;
             let end = self.words[hit.words.end.min(words.end) - 1].end - bytes.start;
@@ -120,8 +119,7 @@ impl Excerpt<'_> {
     /// `None` if the result would have more than `max_bytes`.
     pub fn render(&self, markup: &Markup, max_bytes: usize) -> Option<String> {
         let tags = self.tagged.len().checked_mul(markup.start_tag.len() + markup.end_tag.len())?;
-        let entities = self.text.bytes().filter_map(entity).map(|entity| entity.len() - 1);
-        let length = self.text.len() + tags + if markup.escape_html { entities.sum() } else { 0 };
+        let length = self.text.len() + tags + if markup.escape_html { growth_by_escaping(self.text) } else { 0 };
         let mut out = (length <= max_bytes).then(|| String::with_capacity(length))?;
         let escapes = length > self.text.len() + tags;
         let copy = if escapes { push_escaped } else { String::push_str };
@@ -138,7 +136,21 @@ impl Excerpt<'_> {
     }
 }
 
-fn entity(byte: u8) -> Option<&'static str> {
+fn growth_by_escaping(text: &str) -> usize {
+    const GROWTH: [u8; 256] = {
+        let (mut table, mut byte) = ([0; 256], 0);
+        while byte < table.len() {
+            if let Some(entity) = entity(byte as u8) {
+                table[byte] = entity.len() as u8 - 1;
+            }
+            byte += 1;
+        }
+        table
+    };
+    text.bytes().map(|byte| usize::from(GROWTH[usize::from(byte)])).sum()
+}
+
+const fn entity(byte: u8) -> Option<&'static str> {
     match byte {
         b'&' => Some("&amp;"),
         b'<' => Some("&lt;"),

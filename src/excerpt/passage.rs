@@ -7,7 +7,8 @@ use super::Hit;
 /// Of `count` words, the first run of `length` that has the most different query words, and then the most hits.
 /// The hits are in its middle.
 pub(super) fn best(hits: &[Hit], count: usize, length: usize) -> Range<usize> {
-    let mut times = vec![0u32; hits.iter().map(|hit| hit.unit + 1).max().unwrap_or(0)];
+    let units = hits.iter().map(|hit| hit.unit + 1).max().unwrap_or(0);
+    let mut times = smallvec::SmallVec::<[u32; 32]>::from_elem(0, units);
     let (mut different, mut end) = (0, 0);
     let (mut best_merit, mut best_hits) = ((0, 0), 0..0);
     for (start, first) in hits.iter().enumerate() {

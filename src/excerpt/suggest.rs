@@ -106,9 +106,9 @@ impl Doubt {
             }
             None => {}
         }
-        // Stemming is slow, and rewrites only the end of a word.
-        let root = &self.term[..self.term.floor_char_boundary(self.term.len() - 1)];
-        self.term_was_seen = self.term_was_seen || (word.text.contains(root) && analyzer.term(word.text) == self.term);
+        if !self.term_was_seen && word.text.starts_with(analyzer.root(&self.term)) {
+            self.term_was_seen = analyzer.term(word.text) == self.term;
+        }
         !self.joined.iter().any(|form| form == word.text)
     }
 

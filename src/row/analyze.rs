@@ -3,7 +3,7 @@
 use super::{Document, Lexicon, Row, Schema, Tid, term_hash};
 use crate::bytes::{put_size, put_string, put_varint};
 use crate::pattern::Place;
-use crate::text::{Analyzer, Word};
+use crate::text::Analyzer;
 use std::cell::Cell;
 
 /// A lexicon that has grown to this many bytes is dropped after the row that it served.
@@ -24,27 +24,14 @@ struct Token {
 
 impl Row {
     pub fn analyze(analyzer: &Analyzer, schema: &Schema, tid: Tid, document: &Document) -> Self {
-        Self::analyze_only(analyzer, schema, tid, document, |_| true)
-    }
-
-    /// Has entries only for the words that are `wanted`, which is asked of each in order.
-    pub fn analyze_only(
-        analyzer: &Analyzer,
-        schema: &Schema,
-        tid: Tid,
-        document: &Document,
-        mut wanted: impl FnMut(&Word) -> bool,
-    ) -> Self {
         let kept = LEXICON.take().filter(|lexicon| lexicon.analyzer == *analyzer);
         let mut lexicon = kept.unwrap_or_else(|| Lexicon::new(*analyzer));
         let (mut lengths, mut tokens) = (vec![0; schema.fields], Vec::with_capacity(128));
         let mut numbers = Vec::with_capacity(128);
         document.split(analyzer, &mut lengths, |field, word| {
-            if wanted(&word) {
-                lexicon.push_number(word.text, &mut numbers);
-                let place = Place { position: word.position, span: word.span };
-                tokens.push(Token { word: 0, field: field as u8, place });
-            }
+            lexicon.push_number(word.text, &mut numbers);
+            let place = Place { position: word.position, span: word.span };
+            tokens.push(Token { word: 0, field: field as u8, place });
         });
         lexicon.settle(&mut numbers);
         for (token, number) in tokens.iter_mut().zip(numbers) {

@@ -1,16 +1,7 @@
 //! Matches a pattern against an analysed row.
 
 use super::{Entry, Row};
-use crate::bytes::set_bits;
-use crate::pattern::{Admission, Facts, Node, Pattern, PhraseFinder, Place, Speller, Unit};
-
-/// A word that a query asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mark {
-    pub field: usize,
-    pub place: Place,
-    pub unit: usize,
-}
+use crate::pattern::{Admission, Facts, Pattern, Speller, Unit};
 
 impl Row {
     pub fn matches(&self, pattern: &Pattern) -> bool {
@@ -27,37 +18,6 @@ impl Row {
             });
         }
         facts.evaluate(pattern, &mut |term, field, out| self.places(term, field, out))
-    }
-
-    /// The words to highlight, in order, whether or not the whole pattern matches. Negated words are left out, and
-    /// so are a phrase's words where they stand outside it.
-    pub fn marks(&self, pattern: &Pattern) -> Vec<Mark> {
-        let (mut marks, mut finder) = (Vec::new(), PhraseFinder::default());
-        let places = &mut |term: &str, field, out: &mut Vec<Place>| self.places(term, field, out);
-        pattern.root.for_each_scoring(1.0, &mut |node, _| match *node {
-            Node::Phrase { ref units, slop } => {
-                for field in set_bits(pattern.phrase_fields(units)) {
-                    finder.find(pattern.phrase_terms(units), slop, field, places);
-                    let words = finder.matches().flat_map(|words| words.zip(units.iter().rev()));
-                    marks.extend(words.map(|(place, &unit)| Mark { field, place, unit }));
-                }
-            }
-            _ => {
-                let unit = node.units()[0];
-                self.for_each_admitted(&pattern.units[unit], |entry, _| {
-                    marks.extend(entry.places().map(|place| Mark { field: entry.field, place, unit }));
-                });
-                for terms in pattern.units[unit].sequences() {
-                    for field in set_bits(pattern.units[unit].fields) {
-                        finder.find(terms.iter().map(String::as_str), 0, field, places);
-                        marks.extend(finder.matches().flatten().map(|place| Mark { field, place, unit }));
-                    }
-                }
-            }
-        });
-        marks.sort_unstable();
-        marks.dedup();
-        marks
     }
 
     /// Gives each entry that a unit's single words admit, once.

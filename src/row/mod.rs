@@ -11,7 +11,6 @@ mod matching;
 
 pub use document::{Document, MAX_VALUES, Schema};
 pub(crate) use lexicon::{Lexicon, Sample};
-pub use matching::Mark;
 
 use crate::bytes::Reader;
 use crate::pattern::{Fields, Place};

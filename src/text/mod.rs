@@ -42,11 +42,14 @@ impl Analyzer {
         split::Splitter::new(*self, each).run(text)
     }
 
-    /// The indexed term for a `Word::text`. Never empty, and if the word is ASCII, with the same first byte.
-    ///
-    /// Slow enough to be worth caching.
+    /// The indexed term for a `Word::text`. Never empty. Slow enough to be worth caching.
     pub fn term<'a>(&self, word: &'a str) -> Cow<'a, str> {
         stem::stem(*self, word)
+    }
+
+    /// What every word with this term begins with, so that others need not be stemmed to rule them out.
+    pub fn root<'a>(&self, term: &'a str) -> &'a str {
+        stem::root(self.language, term)
     }
 
     /// The terms that a value is indexed under, in order.

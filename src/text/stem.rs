@@ -38,8 +38,22 @@ pub(super) fn stem(analyzer: Analyzer, word: &str) -> Cow<'_, str> {
         stem.to_mut().pop();
     }
     // Nothing of the word may be left: in Turkish, "dina" would become "t".
-    let is_lost = stem.is_empty() || (word.is_ascii() && !stem.starts_with(&word[..1]));
-    if is_lost { word.into() } else { stem }
+    if stem.is_empty() || !word.starts_with(root(language, &stem)) { word.into() } else { stem }
+}
+
+pub(super) fn root(language: Language, term: &str) -> &str {
+    let length = match language {
+        Language::Simple => term.len(),
+        // Their stemmers take off prefixes too.
+        Language::Arabic | Language::Tamil => 0,
+        // At most the last letter is new, but for "dying", "lying" and "tying".
+        Language::English => term.len().saturating_sub(if term.ends_with("ie") { 2 } else { 1 }).max(1),
+        _ => 1,
+    };
+    match term.floor_char_boundary(length) {
+        0 => &term[..term.ceil_char_boundary(length)],
+        end => &term[..end],
+    }
 }
 
 /// Several stemmers drop accents on their own.

@@ -121,8 +121,13 @@ fn a_very_long_word_is_its_own_term() {
 }
 
 #[test]
-fn an_ascii_word_keeps_its_first_letter() {
+fn a_word_begins_with_the_root_of_its_term() {
     assert_eq!(analyzer(Turkish).terms("dina kitabi"), ["dina", "kitap"]);
+    let terms = analyzer(English).terms("dying skies happy possibility hoping été é");
+    assert_eq!(terms, ["die", "sky", "happi", "possibl", "hope", "ete", "e"]);
+    let roots: Vec<_> = terms.iter().map(|term| analyzer(English).root(term)).collect();
+    assert_eq!(roots, ["d", "sk", "happ", "possib", "hop", "et", "e"]);
+    assert_eq!(analyzer(Russian).root("елк"), "е");
 }
 
 #[test]

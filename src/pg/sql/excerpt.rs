@@ -1,16 +1,25 @@
 //! `bm25_highlight`, `bm25_snippet` and `bm25_suggest`.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
 use pgrx::pg_sys::FunctionCallInfo;
 use pgrx::prelude::*;
 use pgrx::{Internal, PgMemoryContexts, pg_getarg_datum};
 
 use crate::excerpt::{Excerpt, Marked, Markup, Suggester};
+use crate::pattern::Pattern;
 use crate::pg::column::{from_utf8, to_utf8};
 use crate::pg::error::Error;
-use crate::pg::statement::{AggregateDocument, CallSite};
+use crate::pg::statement::{AggregateDocument, CallSite, Search};
 
 /// What Postgres can allocate, less a value's header.
 const MAX_TEXT_BYTES: usize = (1 << 30) - 5;
+/// The buffers of a longer text are not kept for the next.
+const MOST_KEPT_BYTES: usize = 1 << 16;
+
+thread_local!(static KEPT: RefCell<Vec<(Weak<Pattern>, Marked)>> = const { RefCell::new(Vec::new()) });
 
 #[pg_extern]
 fn bm25_highlight(fcinfo: FunctionCallInfo) -> Option<Vec<u8>> {
@@ -45,7 +54,7 @@ unsafe fn show(
         (CallSite::new(fcinfo), tag(markup_at)?, tag(markup_at + 1)?, pgrx::pg_getarg(fcinfo, markup_at + 2)?)
     };
     let search = call.search()?;
-    let mut marked = Marked::new(search.analyzer(), search.pattern());
+    let mut marked = take_marked(&search);
     call.each_text(&search, |field, text| marked.push(field, text));
     let markup = Markup { start_tag: &start_tag, end_tag: &end_tag, escape_html };
     let shown = choose(&marked).render(&markup, MAX_TEXT_BYTES).unwrap_or_else(|| {
@@ -53,7 +62,24 @@ unsafe fn show(
             .detail("With its tags and entities, it would take more than 1 GB.")
             .raise()
     });
-    Some(from_utf8(&shown).into_owned())
+    if marked.size() <= MOST_KEPT_BYTES {
+        marked.clear();
+        KEPT.with_borrow_mut(|kept| kept.push((Rc::downgrade(search.pattern()), marked)));
+    }
+    Some(match from_utf8(&shown) {
+        Cow::Borrowed(_) => shown.into_bytes(),
+        Cow::Owned(converted) => converted,
+    })
+}
+
+/// The one that served the search's last row, which remembers the words that it has stemmed, or else a new one.
+fn take_marked(search: &Search) -> Marked {
+    let known = KEPT.with_borrow_mut(|kept| {
+        kept.retain(|(pattern, _)| pattern.strong_count() > 0);
+        let at = kept.iter().position(|(pattern, _)| pattern.as_ptr() == Rc::as_ptr(search.pattern()))?;
+        Some(kept.swap_remove(at).1)
+    });
+    known.unwrap_or_else(|| Marked::new(search.analyzer(), search.pattern()))
 }
 
 /// The state of `bm25_suggest` for one group.
