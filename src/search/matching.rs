@@ -42,19 +42,6 @@ impl View {
             }
         }
     }
-
-    /// `None` if the view lacks the row. It looks the terms up afresh, so use `scores` for many rows.
-    pub fn score(&self, scorer: &Scorer, tid: Tid, recheck: Recheck) -> Option<f64> {
-        let holder = self.segments.iter().find_map(|segment| {
-            segment.tids().row(tid).ok().filter(|&row| segment.is_live(row)).map(|row| (segment, row))
-        });
-        let Some((segment, row)) = holder else {
-            return self.rows.iter().find(|row| row.tid() == tid).map(|row| scorer.score(row));
-        };
-        let (mut judge, mut score) = (Judge::new(segment, scorer.pattern()), 0.0);
-        with_scratch(|scratch, _| judge.evaluate(&[row], scratch, recheck, |_, facts| score = scorer.sum(facts)));
-        Some(score)
-    }
 }
 
 fn matching(

@@ -105,14 +105,6 @@ impl View {
         self.rows_in(selection).for_each(|row| each(row.tid()));
     }
 
-    /// The heap blocks that the view's rows may be on: from the first to the last of each segment and log row.
-    pub fn block_ranges(&self) -> impl Iterator<Item = RangeInclusive<u32>> {
-        let segments = self.segments.iter().filter(|segment| segment.rows() > 0);
-        let ends = segments.map(|segment| [0, segment.rows() - 1].map(|row| segment.tids().tid(row)));
-        let ends = ends.chain(self.rows.iter().map(|row| [row.tid(); 2]));
-        ends.map(|[first, last]| (first >> 16) as u32..=(last >> 16) as u32)
-    }
-
     /// Gives each key of a filter column once, NULL first, with the number of these rows that have it.
     pub fn facets(&self, column: usize, selection: &Selection, mut each: impl FnMut(Option<&[u8]>, u64)) {
         let mut counts = BTreeMap::<Option<Vec<u8>>, u64>::new();

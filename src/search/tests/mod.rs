@@ -141,9 +141,6 @@ proptest! {
             let mut scores = BTreeMap::new();
             view.scores(&scorer, &selection, recheck, |tid, score| _ = scores.insert(tid, score.to_bits()));
             prop_assert_eq!(scores, wanted);
-            for row in rows.iter().step_by(500) {
-                prop_assert_eq!(view.score(&scorer, row.tid(), recheck), Some(scorer.score(row)));
-            }
             prop_assert!((0.0..=live.len() as f64).contains(&view.estimate(pattern)));
         }
     }
