@@ -100,20 +100,24 @@ def test_evaluate_runs_with_the_callers_rights(db):
         assert db.value(mrr) == 1
 
 
-def title_or_body(db, text, relevant):
+def title_or_body(text, relevant):
     """For each of 20 words, one row has it in its title and another, twice, in its body."""
     documents, judgments = [], []
     for number, word in enumerate(text.vocabulary[:20]):
         documents.append((2 * number, f"{word} pad", "pad pad pad"))
         documents.append((2 * number + 1, "pad pad", f"{word} {word} pad"))
         judgments.append((word, 2 * number + (relevant == "body"), 1))
+    return documents, judgments
+
+
+def tuned(db, documents, judgments):
     load(db, documents, judgments)
     columns = "ndcg_before, ndcg_after, summary, statement"
     return db.rows(f"SELECT {columns} FROM bm25_tune('docs_search', 'judgments')")[0]
 
 
 def test_tune_gives_a_statement_that_brings_its_gain(db, text):
-    before, after, summary, statement = title_or_body(db, text, relevant="title")
+    before, after, summary, statement = tuned(db, *title_or_body(text, relevant="title"))
     ndcg = "SELECT ndcg FROM bm25_evaluate('docs_search', 'judgments') WHERE query IS NULL"
     assert (before, after) == pytest.approx((0.6309, 1), abs=1e-4)
     assert "clear gain" in summary
@@ -122,8 +126,24 @@ def test_tune_gives_a_statement_that_brings_its_gain(db, text):
     assert db.value(ndcg) == pytest.approx(1)
 
 
+def test_tune_gives_a_statement_for_a_partitioned_index_in_any_schema(connect, new_database, text):
+    db = connect(new_database("TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'"))
+    db.execute("""CREATE SCHEMA "Ext"; CREATE EXTENSION bm25 SCHEMA "Ext";
+        CREATE TABLE docs (id int PRIMARY KEY, title text, body text) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF docs FOR VALUES FROM (0) TO (9);
+        CREATE TABLE high PARTITION OF docs DEFAULT;
+        CREATE INDEX "l'été" ON docs USING bm25 (title, body);
+        CREATE TABLE judgments (query text, key int, grade int)""")
+    documents, judgments = title_or_body(text, relevant="title")
+    db.load("docs", documents)
+    db.load("judgments", judgments)
+    names = ['"l\'été"', "judgments"]
+    db.execute(db.value('SELECT statement FROM "Ext".bm25_tune(%s, %s)', names))
+    assert db.value('SELECT ndcg FROM "Ext".bm25_evaluate(%s, %s) LIMIT 1', names) == 1
+
+
 def test_tune_says_when_there_is_no_gain(db, text):
-    before, after, summary, statement = title_or_body(db, text, relevant="body")
+    before, after, summary, statement = tuned(db, *title_or_body(text, relevant="body"))
     assert (before, after, statement) == (1, 1, None)
     assert "no gain" in summary
 
