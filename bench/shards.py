@@ -150,6 +150,8 @@ def measured(small: Single, whole: Single, sharded: dict[int, Sharded]) -> str:
 
 def estimates(small: Single, whole: Single, sharded: dict[int, Sharded]) -> str:
     power = math.log(whole.milliseconds / small.milliseconds, whole.rows / small.rows)
+    if power <= 0:
+        return "No estimates: the smaller table was the slower, so the machine was busy."
     most = max(sharded)
     cost_of_shard = sharded[most].milliseconds / most
 
