@@ -72,7 +72,7 @@ class Server:
             self._load(layout)
         connection = self.cluster.connect(layout.value)
         if self.engine.extension:
-            connection.execute(f"CREATE EXTENSION IF NOT EXISTS {self.engine.extension}")
+            connection.execute(f"CREATE EXTENSION IF NOT EXISTS {self.engine.extension} CASCADE")
         if self.engine.needs_btree(layout):
             connection.execute("CREATE INDEX IF NOT EXISTS by_tenant ON docs (tenant)")
         return connection
