@@ -144,5 +144,9 @@ def test_a_bad_query_tells_nothing_of_the_rows_behind_a_barrier(db, posts):
     sql, bad = "SELECT FROM shown WHERE id = {} AND body @@@ {}", "bm25_field('x', 'none')"
     for hidden_or_absent in (4, -1):
         assert db.rows(sql.format(hidden_or_absent, f"(SELECT {bad})")) == []
+        for quantifier in ("ANY", "ALL"):
+            assert db.rows(sql.format(hidden_or_absent, f"{quantifier} (ARRAY[{bad}])")) == []
         with raises("42703"):
             db.execute(sql.format(hidden_or_absent, bad))
+    db.execute("RESET enable_indexscan")
+    assert "Custom Scan" in str(db.rows("EXPLAIN SELECT FROM shown WHERE body @@@ 'x'"))

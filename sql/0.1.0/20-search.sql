@@ -21,14 +21,13 @@ CREATE FUNCTION bm25_support(internal) RETURNS internal
 COMMENT ON FUNCTION bm25_support(internal) IS 'internal: planner support for functions of a document and a query';
 
 CREATE FUNCTION bm25_document(anyelement) RETURNS anyelement
-    AS 'MODULE_PATHNAME', 'bm25_document_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE;
+    AS 'MODULE_PATHNAME', 'bm25_document_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION bm25_document(anyelement) IS 'internal: its argument, with the binding of a match under ANY or ALL';
 
 -- The operators' own estimators serve only under ANY or ALL.
--- Leakproof, so that the index serves it under row security: no error depends on the document.
 
 CREATE FUNCTION bm25_match(doc text, query text) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(text, text)
     IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match,
@@ -36,7 +35,7 @@ CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match,
 COMMENT ON OPERATOR @@@ (text, text) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc text, query bm25query) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(text, bm25query)
     IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match,
@@ -44,7 +43,7 @@ CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match
 COMMENT ON OPERATOR @@@ (text, bm25query) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc anyelement, query text) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(anyelement, text)
     IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_match,
@@ -52,12 +51,23 @@ CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_matc
 COMMENT ON OPERATOR @@@ (anyelement, text) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc anyelement, query bm25query) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_match(anyelement, bm25query)
     IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_match,
     RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (anyelement, bm25query) IS 'whether the document matches the query';
+
+-- Leakproof, so that the index serves it beneath a security barrier: no error depends on the document. Only the planner
+-- can call it, which first compiles the query.
+
+CREATE FUNCTION bm25_checked_match(doc internal, query text) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_checked_match(internal, text) IS 'internal: a match whose query is known to raise no error';
+
+CREATE FUNCTION bm25_checked_match(doc internal, query bm25query) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_checked_match(internal, bm25query) IS 'internal: a match whose query is known to raise no error';
 
 -- Parallel restricted, because a worker would see other statistics than the leader's.
 

@@ -10,13 +10,13 @@ use super::choose::{Choice, Cover, ambiguous, choose, covers, not_indexed, parts
 use super::trace::{Scope, Traced, column_of_row, row_of};
 use crate::pg::column::TextKind;
 use crate::pg::error::Error;
-use crate::pg::shards;
 use crate::pg::sql::query::query_from_datum;
 use crate::pg::statement::Execution;
 use crate::pg::statement::binding::{Binding, Call, Kind, Origin, find_binding_type};
 use crate::pg::statement::catalog::{shapes_of, translate};
 use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::search::{find_index, no_index};
+use crate::pg::{extension, shards};
 use crate::query::Query;
 
 struct Binder<'a> {
@@ -98,11 +98,6 @@ impl Binder<'_> {
         if self.is_in_doubt() && first.expr.type_id() != document.type_id() && parts_of(first.expr).is_none() {
             return Err(no_index());
         }
-        // Beneath a barrier, a match that raised an error would tell that a hidden row had reached it.
-        let must_not_fail = self.kind == Kind::Match && branches.iter().any(Traced::is_behind_barrier);
-        if must_not_fail && query.tag() != NodeTag::T_Const {
-            self.args[1] = leaky(query);
-        }
         let bound = match may_name_index {
             true => {
                 let name = known.as_ref().and_then(Query::index_name).map(str::to_owned).or_else(|| name_in(query));
@@ -110,14 +105,27 @@ impl Binder<'_> {
             }
             false => self.bind_to_choice(&branches, document)?,
         };
-        if let Some((call, value)) = must_not_fail.then(|| Call::of(bound).zip(query.value())).flatten() {
-            // SAFETY: the constant is a query of that type.
-            unsafe { Execution::default().bound_search(call.binding, call.document(), query.type_id(), value) };
-        }
         Ok(match branches.iter().find(|branch| shards::is_distributed(branch.table)) {
             Some(branch) => shards::for_citus(self.root, branch.table, bound, &self.conditions(branch)),
+            None if branches.iter().any(Traced::is_behind_barrier) => self.checked(bound).or(Some(bound)),
             None => Some(bound),
         })
+    }
+
+    /// The match as one that may go beneath a barrier. An error there would tell that a hidden row had reached it, so
+    /// its query has to be compiled now. `None` if that is not known yet.
+    fn checked(&self, bound: Expr) -> Option<Expr> {
+        let call = Call::of(bound).filter(|call| call.kind() == Kind::Match && !self.is_in_doubt())?;
+        let (query_type, value) = (call.query().type_id(), call.query().value()?);
+        // SAFETY: the constant is a query of that type, and the call is a new one of ours.
+        unsafe {
+            let search = Execution::default().bound_search(call.binding, call.document(), query_type, value);
+            // A shard could not be asked to call it.
+            search.collection().foreign_table().is_none().then_some(())?;
+            (*bound.raw::<pg_sys::FuncExpr>()).funcid =
+                extension::function(c"bm25_checked_match", &[pg_sys::INTERNALOID, query_type]);
+        }
+        Some(bound)
     }
 
     fn bind_to_choice(&mut self, branches: &[Traced], document: Expr) -> Result<Expr, Error> {
@@ -265,14 +273,11 @@ impl Binder<'_> {
     }
 
     fn call(&self, binding: &Binding, document: Expr) -> Expr {
-        let (binding, mut query) = (binding.to_expr(self.kind), self.args[1]);
+        let (binding, query) = (binding.to_expr(self.kind), self.args[1]);
         // SAFETY: the new nodes are complete. A location is ignored in comparing nodes, so it can carry the doubt.
         unsafe {
             if self.is_in_doubt() {
                 (*binding.raw::<pg_sys::Const>()).location = -(self.root.query_level as i32) - 2;
-            }
-            if self.kind == Kind::Match && query.has_vars() && query.tag() != NodeTag::T_CoalesceExpr {
-                query = leaky(query);
             }
             let args = expr_list([document, query].into_iter().chain(self.args[2..].iter().copied()).chain([binding]));
             let pg_sys::FuncExpr { funcid, funcresulttype, funccollid, inputcollid, .. } = *self.function;
@@ -284,17 +289,6 @@ impl Binder<'_> {
 
 fn origin_of(branch: &Traced, index: Oid) -> Origin {
     Origin { table: branch.table, role: branch.role, with_children: branch.with_children, index }
-}
-
-/// A query can raise errors, so one taken from a row must wait for row security. Postgres takes `COALESCE` to leak.
-fn leaky(query: Expr) -> Expr {
-    let wrapper = make::<pg_sys::CoalesceExpr>();
-    (wrapper.coalescetype, wrapper.args) = (query.type_id(), expr_list([query]));
-    // SAFETY: reads an expression's collation; the node is then complete.
-    unsafe {
-        wrapper.coalescecollid = pg_sys::exprCollation(query.raw());
-        Expr::at(wrapper)
-    }
 }
 
 /// The name in `bm25_using(..., 'name')`, if the query is that.
