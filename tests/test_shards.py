@@ -203,6 +203,10 @@ def test_other_statements_are_right_too(db, sharded):
         assert_as_one_table(db, statement)
 
 
+def test_a_null_query_finds_nothing(db):
+    assert db.rows(top("NULL::text")) == []
+
+
 def test_functions_cursors_and_copies(db, sharded):
     word = sharded.words[38]
     expected = db.rows(top(repr(word), "whole"))
