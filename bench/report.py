@@ -101,7 +101,7 @@ def _timings(c: Comparison, titles: dict[str, str]) -> str:
         return number(timing.mean()) + "".join(mark for mark, holds in marks.items() if holds)
 
     def lead(key: str) -> str:
-        return f"**{lead:.1f}×**" if (lead := c.lead(key)) else ""
+        return _times(lead) if (lead := c.lead(key)) else ""
 
     rows = ([title, *(cell(e, key) for e in ENGINES), lead(key)] for key, title in titles.items())
     return table(["Workload", *ENGINES, "Lead"], rows)
@@ -115,7 +115,7 @@ def _figures(c: Comparison, titles: dict[str, str]) -> str:
 def _other_sizes(c: Comparison) -> str:
     def cell(key: str) -> str:
         lead = c.lead(key)
-        return number(c.mean(key)) + (f" (**{lead:.1f}×**)" if lead else "")
+        return number(c.mean(key)) + (f" ({_times(lead)})" if lead else "")
 
     def peers(group: str) -> str:
         keys = _keyed(group, WORKLOADS)
@@ -183,6 +183,11 @@ def _conditions(c: Comparison) -> str:
     checked, faults = sum(t.answers_checked for t in ours), sum(bool(t.fault) for t in ours)
     facts["bm25's answers"] = {f"{checked} checked; workloads with a fault: {faults}": None}
     return table(["", ""], ([name, "; ".join(values)] for name, values in facts.items()))
+
+
+def _times(lead: float) -> str:
+    """With a second decimal where one would round a loss or a missed goal away."""
+    return f"**{lead:.{2 if lead < 3 else 1}f}×**"
 
 
 def number(value: float | None) -> str:
