@@ -100,10 +100,12 @@ def _timings(c: Comparison, titles: dict[str, str]) -> str:
         }
         return number(timing.mean()) + "".join(mark for mark, holds in marks.items() if holds)
 
-    def lead(key: str) -> str:
+    def lead_cell(key: str) -> str:
         return _times(lead) if (lead := c.lead(key)) else ""
 
-    rows = ([title, *(cell(e, key) for e in ENGINES), lead(key)] for key, title in titles.items())
+    rows = (
+        [title, *(cell(e, key) for e in ENGINES), lead_cell(key)] for key, title in titles.items()
+    )
     return table(["Workload", *ENGINES, "Lead"], rows)
 
 
