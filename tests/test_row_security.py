@@ -150,3 +150,10 @@ def test_a_bad_query_tells_nothing_of_the_rows_behind_a_barrier(db, posts):
             db.execute(sql.format(hidden_or_absent, bad))
     db.execute("RESET enable_indexscan")
     assert "Custom Scan" in str(db.rows("EXPLAIN SELECT FROM shown WHERE body @@@ 'x'"))
+
+
+def test_the_number_of_terms_is_kept_from_a_tenant(db, reader, posts):
+    sql = "SELECT terms FROM bm25_info('posts_search')"
+    assert db.value(sql) > 0
+    restrict(db, reader)
+    assert db.value(sql) is None

@@ -140,7 +140,7 @@ pub unsafe fn gather(
     let mut visit = |tid, document: &_| {
         builder.add(tid, document);
         // The rest is for what the allocator wastes, and for Postgres's own needs.
-        if builder.memory() >= budget / 3 * 2 {
+        if builder.memory() >= budget / 2 {
             runs.extend(spill(std::mem::replace(&mut builder, Builder::new(analyzer, schema)), file));
         }
         rows += 1;

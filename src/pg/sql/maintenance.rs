@@ -8,7 +8,9 @@ use crate::pg::am;
 use crate::pg::error::Error;
 use crate::pg::index::Index;
 use crate::pg::options::check_owner;
+use crate::pg::statement::binding::Origin;
 use crate::pg::statement::catalog::{READ_LOCK, descendants};
+use crate::pg::statement::policy;
 use crate::pg::statement::search::require_select;
 use crate::pg::storage::{FORMAT_VERSION, Usage};
 use crate::search::View;
@@ -66,14 +68,22 @@ fn bm25_info(index: Oid, fcinfo: pg_sys::FunctionCallInfo) -> pgrx::composite_ty
         rows: snapshots.iter().flat_map(|view| view.rows.clone()).collect(),
     };
     let Usage { rows, segments, pending_rows, dead_rows, bytes, live_bytes, reserved_bytes } = usage;
-    let counts = [rows, whole.terms(), segments, pending_rows, dead_rows, bytes, live_bytes, reserved_bytes];
+    // SAFETY: the index is open.
+    let table = unsafe { pg_sys::IndexGetRelation(index.oid(), false) };
+    // One who adds a word and watches this number would learn whether a hidden row has it.
+    let is_restricted =
+        policy::applies(Origin { table, role: pg_sys::InvalidOid, with_children: true, index: index.oid() });
+    let terms = (!is_restricted).then(|| whole.terms());
+    let counts = [Some(rows), terms]
+        .into_iter()
+        .chain([segments, pending_rows, dead_rows, bytes, live_bytes, reserved_bytes].map(Some));
     let settings = [
         index.analyzer().language.name().into_datum(),
         index.analyzer().keep_accents.into_datum(),
         whole.schema.positions.into_datum(),
         (FORMAT_VERSION as i32).into_datum(),
     ];
-    let values = counts.into_iter().map(|count| (count as i64).into_datum()).chain(settings);
+    let values = counts.map(|count| (count? as i64).into_datum()).chain(settings);
     // SAFETY: the values are those of the function's OUT parameters, in order.
     unsafe {
         let mut descriptor = std::ptr::null_mut();
