@@ -1,7 +1,7 @@
 """Conditions answered inside the index select exactly the rows that Postgres itself selects."""
 
 import pytest
-from harness import Database, raises
+from harness import Database, raises, require_icu
 from psycopg import sql
 
 INTEGERS = ["-32768", "-256", "-1", "0", "1", "255", "256", "32767"]
@@ -45,10 +45,8 @@ SEARCH = "SELECT id FROM t WHERE body @@@ 'fox' AND {} ORDER BY bm25_score(body,
 
 def prepare(db: Database, column_type, values):
     """Stores each value in a built segment and again in the pending log, with and without 'fox'."""
-    if ("icu" in column_type or "case_blind" in column_type) and not db.value(
-        "SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"
-    ):
-        pytest.skip("this Postgres was built without ICU")
+    if "icu" in column_type or "case_blind" in column_type:
+        require_icu(db)
     if "case_blind" in column_type:
         db.execute("""CREATE COLLATION case_blind
             (provider = icu, locale = 'und-u-ks-level2', deterministic = false)""")

@@ -3,7 +3,7 @@
 import collections
 
 import pytest
-from harness import assert_top
+from harness import assert_top, require_icu
 from harness.searching import Posts, analysing_no_text, fetches, same_without_indexes, scans
 
 FILTERED = """SELECT id, bm25_score(body, '{0}') s FROM posts WHERE body @@@ '{0}' AND {1}
@@ -55,8 +55,7 @@ def test_a_match_or_another_index(db, text):
 
 
 def test_a_filter_follows_its_collation(db):
-    if not db.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
-        pytest.skip("this Postgres was built without ICU")
+    require_icu(db)
     db.execute("""
         CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TABLE t (body text, tag text COLLATE blind);

@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("harness.database", "harness.reference", "harness
 
 from scripts.cluster import Cluster, wait_until
 
-from .database import Database, Plan, raises
+from .database import Database, Plan, raises, require_icu
 from .programs import ROOT, output_of
 from .reference import Reference, assert_top
 from .text import SEED, TextGenerator
@@ -22,5 +22,6 @@ __all__ = [
     "assert_top",
     "output_of",
     "raises",
+    "require_icu",
     "wait_until",
 ]

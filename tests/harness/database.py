@@ -84,3 +84,8 @@ def raises(
     with pytest.raises(psycopg.Error, match=match) as caught:
         yield caught
     assert caught.value.sqlstate == sqlstate, caught.value
+
+
+def require_icu(db: Database) -> None:
+    if not db.value("SELECT count(*) FROM pg_collation WHERE collname = 'en-x-icu'"):
+        pytest.skip("this Postgres was built without ICU")
