@@ -27,7 +27,8 @@ impl<'a> Reader<'a> {
         let mut reader = Self { lists, pool, pool_starts };
         let mut rare = None::<List>;
         reader.pool.clear(fields);
-        for found in &found {
+        for found in found {
+            let found = &*found;
             crate::interrupt::check();
             if found.term.counts.term.rows() > RARE {
                 reader.lists.push(List::new(segment, found, fields).with_windows());

@@ -3,7 +3,7 @@
 //! Keys are front-coded, apart from their values, in chunks that a backend keeps: looking a word up reads no page
 //! unless it is there. A value is a body and then a head, and follows the previous key's value.
 
-use super::io::{Chunk, Input, Output, Span};
+use super::io::{Chunk, Input, Kept, Output, Span};
 use crate::bytes::{Reader, put_difference, put_varint};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
@@ -101,6 +101,14 @@ impl DictionaryWriter {
 impl Dictionary {
     pub fn len(&self) -> u32 {
         self.len
+    }
+
+    /// Lets go of chunks until so many other bytes can be kept, unless even all of them would not do.
+    pub fn make_room(&self, len: usize) -> bool {
+        let chunks = || self.parts.iter().map(|part| &part.chunk);
+        let is_possible = Kept::has_room(len, chunks().map(Chunk::kept_bytes).sum());
+        chunks().take_while(|_| is_possible && !Kept::has_room(len, 0)).for_each(Chunk::forget);
+        is_possible
     }
 
     /// Stands before the first key.

@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::{Rc, Weak};
 
@@ -44,7 +44,7 @@ pub struct Chunk {
     span: Span,
     checksum: u32,
     #[serde(skip)]
-    kept: OnceCell<Kept>,
+    kept: RefCell<Option<Kept>>,
     /// Otherwise they are at hand for as long as they are among the `RECENT`.
     #[serde(skip)]
     recent: RefCell<Weak<Vec<u8>>>,
@@ -65,12 +65,24 @@ thread_local! {
 pub struct Kept(pub Rc<Vec<u8>>);
 
 impl Kept {
-    /// Calls `make` for so many bytes only if there is room for them.
-    pub fn within_budget(len: usize, make: impl FnOnce() -> Rc<Vec<u8>>) -> Option<Self> {
-        (len <= BUDGET / 2 && SPENT.get() + len <= BUDGET + BUDGET / 16).then(make).map(|bytes| {
-            SPENT.set(SPENT.get() + bytes.len());
-            Self(bytes)
-        })
+    /// Whether so many bytes can be kept once so many others are let go.
+    pub fn has_room(len: usize, freed: usize) -> bool {
+        len <= BUDGET / 2 && SPENT.get() - freed + len <= BUDGET + BUDGET / 16
+    }
+
+    pub fn new(bytes: Rc<Vec<u8>>) -> Self {
+        SPENT.set(SPENT.get() + bytes.len());
+        Self(bytes)
+    }
+}
+
+impl Chunk {
+    pub fn kept_bytes(&self) -> usize {
+        self.kept.borrow().as_ref().map_or(0, |kept| kept.0.len())
+    }
+
+    pub fn forget(&self) {
+        self.kept.take();
     }
 }
 
@@ -144,7 +156,8 @@ impl Input {
     /// The chunk's bytes, then `PADDING`.
     #[inline]
     pub fn chunk(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
-        chunk.kept.get().map_or_else(|| self.load(chunk), |kept| kept.0.clone())
+        let kept = chunk.kept.borrow().as_ref().map(|kept| kept.0.clone());
+        kept.unwrap_or_else(|| self.load(chunk))
     }
 
     fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
@@ -155,8 +168,8 @@ impl Input {
         if !self.keeps_chunks {
             return bytes;
         }
-        if let Some(kept) = Kept::within_budget(bytes.len(), || bytes.clone()) {
-            chunk.kept.get_or_init(|| kept);
+        if Kept::has_room(bytes.len(), 0) {
+            chunk.kept.replace(Some(Kept::new(bytes.clone())));
         } else if bytes.len() <= 8 * super::WINDOW {
             chunk.recent.replace(Rc::downgrade(&bytes));
             RECENT.with_borrow_mut(|recent| {
@@ -232,7 +245,7 @@ impl<'a> Output<'a> {
     pub fn chunk(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> Chunk {
         let span = self.append(write);
         let checksum = crc32fast::hash(&self.buffer[(span.start - self.flushed) as usize..]);
-        Chunk { span, checksum, kept: OnceCell::new(), recent: RefCell::default() }
+        Chunk { span, checksum, kept: RefCell::default(), recent: RefCell::default() }
     }
 
     pub fn finish(mut self, footer: &impl Serialize) {

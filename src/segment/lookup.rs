@@ -129,9 +129,10 @@ impl Segment {
                 cursor.advance();
                 sketch::draw(&mut bytes, number, self.text(cursor.key()));
             }
-            Rc::new(bytes)
+            Kept::new(Rc::new(bytes))
         };
-        let kept = kept.get().or_else(|| Kept::within_budget(len, draw_all).map(|new| kept.get_or_init(|| new)))?;
+        // A chunk of keys is quick to read again, and a walk without the sketch is slow.
+        let kept = kept.get().or_else(|| dictionary.make_room(len).then(|| kept.get_or_init(draw_all)))?;
         Some(&kept.0)
     }
 
