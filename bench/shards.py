@@ -1,7 +1,6 @@
 """Times a top 10 on one table and on 1, 2 and 4 postgres_fdw shards, for docs/scaling.md."""
 
 import argparse
-import math
 import random
 import re
 import statistics
@@ -148,25 +147,22 @@ def measured(small: Single, whole: Single, sharded: dict[int, Sharded]) -> str:
     return f"{sizes}\n\n{shards}"
 
 
-def estimates(small: Single, whole: Single, sharded: dict[int, Sharded]) -> str:
-    power = math.log(whole.milliseconds / small.milliseconds, whole.rows / small.rows)
-    if power <= 0:
-        return "No estimates: the smaller table was the slower, so the machine was busy."
+def estimates(whole: Single, sharded: dict[int, Sharded]) -> str:
     most = max(sharded)
     cost_of_shard = sharded[most].milliseconds / most
 
     def row(rows: int, servers: int) -> list[str]:
         scale = rows / servers / whole.rows
         overhead = cost_of_shard * servers if servers > 1 else 0
-        times = sorted(whole.milliseconds * scale**exponent + overhead for exponent in (power, 1))
+        milliseconds = whole.milliseconds * scale + overhead
         sizes = (whole.table_megabytes / 1024, whole.index_megabytes / 1024)
         each = [f"{figure * scale:,.0f}" for figure in (*sizes, whole.build_seconds / 60)]
-        return [f"{rows:,}", str(servers), *each, f"{times[0]:.1f} to {times[1]:.1f}"]
+        return [f"{rows:,}", str(servers), *each, f"{milliseconds:.0f}"]
 
     header = ["Rows", "Servers", "Table, GB each", "Index, GB each", "Build, minutes", "Top 10, ms"]
     method = f"""These are **estimates**, worked out from the figures above and never run.
-Sizes and build times grow in step with a server's rows. The lower search time grows as the two
-single tables' did, with the power {power:.2f} of the rows, and the higher one in step with them.
+Sizes and times grow in step with a server's rows. For searches that is cautious: on the tenfold
+table of [Performance](performance.md), a top 10 grew by much less.
 Each shard adds {cost_of_shard:.2f} ms, its share of the time on {most} shards. They assume an index
 that fits in memory, and leave out the network."""
     return f"{method}\n\n{table(header, (row(*case) for case in ESTIMATED))}"
@@ -209,7 +205,7 @@ def main() -> None:
         f"{machine()}; {pg_config('--version')}; {options.count} of {options.queries.name}."
     )
     blocks = [conditions, measured(small, whole, sharded), "## Larger tables"]
-    write_figures("\n\n".join([*blocks, estimates(small, whole, sharded)]) + "\n", options.into)
+    write_figures("\n\n".join([*blocks, estimates(whole, sharded)]) + "\n", options.into)
 
 
 if __name__ == "__main__":
