@@ -180,6 +180,16 @@ def test_the_size_levels_off_when_every_row_is_replaced_again_and_again(db, text
     assert sizes[-1] < min(1.1 * sizes[4], 3 * fresh), (fresh, sizes)
 
 
+def test_a_few_old_rows_do_not_cost_another_copy_of_the_index(db, text):
+    """VACUUM passes over a page that is pinned, so some can outlast an update of every row."""
+    notes = Notes(db, text).create(10_000)
+    fresh = notes.info().bytes
+    for half in (0, 1):
+        db.execute("UPDATE notes SET stars = stars + 1 WHERE id %% 2 = %s AND id > 3", [half])
+    notes.vacuum()
+    assert notes.info().bytes < 2.8 * fresh
+
+
 def test_one_huge_insert_reuses_what_its_merges_free(db, text):
     notes = Notes(db, text).create(2000)
     db.execute("SET maintenance_work_mem = '1MB'")

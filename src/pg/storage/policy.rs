@@ -94,7 +94,9 @@ impl<'a> Segments<'a> {
 
     pub fn for_vacuum(&self) -> Option<Vec<u64>> {
         let is_worn = |part: &Part| part.dead_rows >= part.rows.div_ceil(DEAD_SHARE);
-        self.choose(u64::MAX, 1.25).or_else(|| self.rewrite(is_worn))
+        // One that a few rows keep alive goes first, so that the merge can take its place and not grow the file.
+        let is_spent = |part: &Part| part.dead_rows > part.live_rows();
+        self.rewrite(is_spent).or_else(|| self.choose(u64::MAX, 1.25)).or_else(|| self.rewrite(is_worn))
     }
 
     pub fn for_optimize(&self) -> Option<Vec<u64>> {
