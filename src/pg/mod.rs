@@ -1,5 +1,6 @@
 //! The Postgres side of the extension.
 
+mod allocator;
 mod am;
 mod column;
 pub mod error;
