@@ -6,7 +6,7 @@ use pgrx::Spi;
 use pgrx::pg_sys::{self, Datum, Oid, SysCacheIdentifier};
 
 use super::column::from_utf8;
-use super::statement::expr::string;
+use super::expr::string;
 
 pub fn schema() -> Oid {
     // SAFETY: catalog lookups. The access method's row is read before it is released.

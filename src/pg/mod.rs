@@ -2,12 +2,17 @@
 
 mod allocator;
 mod am;
+mod catalog;
 mod column;
+mod deparse;
 pub mod error;
+mod expr;
 mod extension;
+mod ffi;
 mod index;
 mod options;
 mod planner;
+mod remembered;
 mod scan;
 mod shards;
 mod sql;
@@ -27,8 +32,7 @@ pub extern "C-unwind" fn _PG_init() {
     });
     am::init();
     options::init();
-    statement::catalog::init();
+    remembered::init();
     scan::init();
     planner::init();
-    shards::init();
 }

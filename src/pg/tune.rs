@@ -4,12 +4,12 @@ use pgrx::name;
 use pgrx::pg_sys::{Datum, Oid};
 use pgrx::prelude::*;
 
-use crate::pg::column::from_utf8;
-use crate::pg::error::Error;
-use crate::pg::extension::{c_string, qualified_function, qualified_relation, select};
-use crate::pg::index::Index;
-use crate::pg::statement::catalog::READ_LOCK;
-use crate::pg::statement::expr::string;
+use super::catalog::READ_LOCK;
+use super::column::from_utf8;
+use super::error::Error;
+use super::expr::string;
+use super::extension::{c_string, qualified_function, qualified_relation, select};
+use super::index::Index;
 use crate::tune::{FEWEST_QUERIES, Outcome, Setting, tune};
 
 type Text = Vec<u8>;

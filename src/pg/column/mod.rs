@@ -1,10 +1,11 @@
-//! The columns of an index: which are searched and which filter, and how their values reach the engine.
+//! The columns of an index: which are searched and which filter, and how values and queries reach the engine.
 
 mod comparison;
 mod datum;
 mod encoding;
 mod filter;
 mod key;
+pub mod query;
 mod text;
 
 use std::ffi::CStr;

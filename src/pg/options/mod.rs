@@ -4,13 +4,11 @@
 //! is registered with Postgres, so `ALTER INDEX ... SET` takes its lightest lock and blocks no reader or writer.
 
 mod alter;
-mod set;
 mod values;
 
 use pgrx::prelude::*;
 
 pub use self::alter::init;
-pub use self::set::check_owner;
 pub use self::values::{B, DELTA, K1, WEIGHTS, language_named, variant_named};
 use super::column::TextKind;
 use super::error::Error;
@@ -98,7 +96,7 @@ impl Options {
         }
     }
 
-    fn parse(settings: &[String]) -> Result<Self, Error> {
+    pub fn parse(settings: &[String]) -> Result<Self, Error> {
         let mut options = Self::default();
         let mut seen = Vec::new();
         for setting in settings {
@@ -136,7 +134,7 @@ impl Options {
 
 /// # Safety
 /// `array` is a `text[]` or a null pointer.
-unsafe fn settings(array: pg_sys::Datum) -> Vec<String> {
+pub unsafe fn settings(array: pg_sys::Datum) -> Vec<String> {
     let mut settings = Vec::new();
     if !array.is_null() {
         // SAFETY: the caller's promise.

@@ -8,14 +8,15 @@ use pgrx::pg_sys::{self, NodeTag, Oid, PlannerInfo};
 
 use super::choose::{Choice, Cover, ambiguous, choose, covers, not_indexed, parts_of, predicate_on_values};
 use super::trace::{Scope, Traced, column_of_row, row_of};
+use crate::pg::catalog::{is_distributed, translate};
 use crate::pg::column::TextKind;
+use crate::pg::column::query::query_from_datum;
 use crate::pg::error::Error;
-use crate::pg::sql::query::query_from_datum;
+use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::Execution;
 use crate::pg::statement::binding::{Binding, Call, Kind, Origin, find_binding_type};
-use crate::pg::statement::catalog::{shapes_of, translate};
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::search::{find_index, no_index};
+use crate::pg::statement::shape::shapes_of;
 use crate::pg::{extension, shards};
 use crate::query::Query;
 
@@ -105,7 +106,7 @@ impl Binder<'_> {
             }
             false => self.bind_to_choice(&branches, document)?,
         };
-        Ok(match branches.iter().find(|branch| shards::is_distributed(branch.table)) {
+        Ok(match branches.iter().find(|branch| is_distributed(branch.table)) {
             Some(branch) => shards::for_citus(self.root, branch.table, bound, &self.conditions(branch)),
             None if branches.iter().any(Traced::is_behind_barrier) => self.checked(bound).or(Some(bound)),
             None => Some(bound),
@@ -293,10 +294,8 @@ fn origin_of(branch: &Traced, index: Oid) -> Origin {
 
 /// The name in `bm25_using(..., 'name')`, if the query is that.
 fn name_in(query: Expr) -> Option<String> {
-    // SAFETY: a catalog lookup.
-    let function = unsafe { CStr::from_ptr(pg_sys::get_func_name(query.get::<pg_sys::FuncExpr>()?.funcid)) };
-    let argument =
-        *query.args().get(1).filter(|argument| function == c"bm25_using" && argument.type_id() == pg_sys::TEXTOID)?;
+    query.function_name().filter(|&name| name == c"bm25_using")?;
+    let argument = *query.args().get(1).filter(|argument| argument.type_id() == pg_sys::TEXTOID)?;
     let mut name = None;
     // SAFETY: the constant is a text.
     unsafe { TextKind::TEXT.each_value(argument.value()?, |text| name = Some(text.to_owned())) };

@@ -5,9 +5,9 @@ use std::ptr;
 use pgrx::pg_sys::{self, BoolExprType, IndexClause, IndexOptInfo, IndexPath, NodeTag, Path, RestrictInfo};
 
 use super::relation::{Relation, condition_of};
+use crate::pg::expr::{Expr, expr_list, items, list_of};
 use crate::pg::scan::Condition;
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
+use crate::pg::statement::shape::Shape;
 
 #[derive(Clone, Copy)]
 pub struct Bitmap {

@@ -5,10 +5,10 @@ use pgrx::pg_sys::{self, CustomPath, JoinPath, JoinType, NodeTag, Path, PlannerI
 
 use super::plan::{METHODS, hands_over};
 use super::relation::Relation;
+use crate::pg::expr::{Expr, expr_list, items, list_of};
 use crate::pg::scan::{Mode, Request};
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::catalog::shape_of;
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
+use crate::pg::statement::shape::shape_of;
 
 /// # Safety
 /// `output` is the final relation of `root`.

@@ -7,12 +7,12 @@ use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, NodeTag, Oid};
 
 use super::trace::Traced;
+use crate::pg::catalog::{READ_LOCK, descendants, open, relation_kind, relation_name, translate};
+use crate::pg::column::TextKind;
 use crate::pg::error::Error;
-use crate::pg::statement::catalog::{
-    READ_LOCK, Shape, descendants, relation_kind, relation_name, shapes_of, translate,
-};
-use crate::pg::statement::expr::{Expr, expr_list, oids, string};
-use crate::pg::statement::ffi::get_partition_ancestors;
+use crate::pg::expr::{Expr, expr_list, oids, string};
+use crate::pg::ffi::get_partition_ancestors;
+use crate::pg::statement::shape::{Shape, shapes_of};
 
 /// An index that holds all of a document.
 #[derive(Clone)]
@@ -150,11 +150,9 @@ pub fn not_indexed(traced: &Traced) -> Error {
 }
 
 fn text_columns(table: Oid) -> String {
-    let table = crate::pg::statement::catalog::open(table);
+    let table = open(table);
     let descriptor = table.tuple_desc();
-    let texts = descriptor
-        .iter()
-        .filter(|column| !column.attisdropped && crate::pg::column::TextKind::of(column.atttypid).is_some());
+    let texts = descriptor.iter().filter(|column| !column.attisdropped && TextKind::of(column.atttypid).is_some());
     // SAFETY: a name is a C string.
     let names = texts.map(|column| unsafe { string(pg_sys::quote_identifier(column.attname.data.as_ptr())) });
     names.collect::<Vec<_>>().join(", ")

@@ -3,11 +3,12 @@
 use pgrx::pg_sys::{self, PlannerInfo};
 
 use super::relation::{Clauses, Relation};
+use crate::pg::catalog::READ_LOCK;
+use crate::pg::expr::{Expr, items, list_of};
 use crate::pg::index::Index;
-use crate::pg::statement::Execution;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::catalog::{Family, READ_LOCK, Shape};
-use crate::pg::statement::expr::{Expr, items, list_of};
+use crate::pg::statement::shape::{Family, Shape};
+use crate::pg::statement::{Execution, policy};
 
 /// For a query that is not known yet, or whose words' frequencies must not show.
 const UNKNOWN_SHARE: f64 = 0.01;
@@ -76,7 +77,7 @@ pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
         let column = args[0].find_all(|node| node.get::<pg_sys::Var>().is_some()).first()?.get::<pg_sys::Var>()?;
         let entry = &**(*root).simple_rte_array.add(usize::try_from(column.varno).ok()?);
         // EXPLAIN would tell how many hidden rows have a word.
-        let is_hidden = binding.origins().any(crate::pg::statement::policy::applies);
+        let is_hidden = binding.origins().any(policy::applies);
         let shape = Family::member(binding.origins(), entry.relid).filter(|_| !is_hidden)?;
         let query = Expr::at(pg_sys::estimate_expression_value(root, args[1].raw()));
         let execution = Execution::default();

@@ -7,8 +7,8 @@ use pgrx::pg_sys::{self, AggSplit, AggStrategy, NodeTag, Path, PathTarget, Plann
 use super::cost;
 use super::paths::Scan;
 use super::relation::Relation;
+use crate::pg::expr::{Expr, expr_list, items, list_of};
 use crate::pg::scan::Mode;
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
 
 /// Where no page is known to be all-visible a count ties with a plain scan, and should win: some may be by then.
 const LESS_THAN_A_SCAN: f64 = 0.9;

@@ -22,8 +22,9 @@ use pgrx::pg_sys::{self, NodeTag, PlannerInfo, RangeTblEntry, RelOptInfo, UpperR
 use pgrx::{Internal, pg_extern, pg_guard};
 
 use self::relation::Relation;
-use crate::pg::statement::binding::Call;
-use crate::pg::statement::expr::Expr;
+use super::expr::Expr;
+use super::shards;
+use super::statement::binding::Call;
 
 static EARLIER_HOOKS: OnceLock<(pg_sys::set_rel_pathlist_hook_type, pg_sys::create_upper_paths_hook_type)> =
     OnceLock::new();
@@ -47,16 +48,19 @@ unsafe extern "C-unwind" fn add_scans(
     entry: *mut RangeTblEntry,
 ) {
     #[pg_guard]
-    unsafe extern "C-unwind" fn add_ours(root: *mut PlannerInfo, rel: *mut RelOptInfo) {
+    unsafe extern "C-unwind" fn add_ours(root: *mut PlannerInfo, rel: *mut RelOptInfo, entry: *mut RangeTblEntry) {
         // SAFETY: the planner's own arguments.
-        unsafe { Relation::searchable(root, rel) }.inspect(|&relation| paths::add(relation));
+        unsafe {
+            Relation::searchable(root, rel).inspect(|&relation| paths::add(relation));
+            shards::adjust_paths(&mut *root, &mut *rel, &*entry);
+        }
     }
     // SAFETY: the planner's own arguments.
     unsafe {
         if let Some(&(Some(earlier), _)) = EARLIER_HOOKS.get() {
             earlier(root, rel, number, entry);
         }
-        add_ours(root, rel);
+        add_ours(root, rel, entry);
     }
 }
 

@@ -6,9 +6,9 @@ use pgrx::pg_sys::{self, CustomPath, EquivalenceMember, NodeTag, Path, PathKey, 
 
 use super::relation::{Clauses, Relation, condition_of};
 use super::{bitmap, cost, plan};
+use crate::pg::expr::{Expr, items, list_of, make};
 use crate::pg::scan::{Condition, Direction, Mode, Order, Request, Settings};
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::{Expr, items, list_of, make};
+use crate::pg::statement::shape::Shape;
 
 /// The query's first sort key.
 struct SortKey {

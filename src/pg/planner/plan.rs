@@ -8,11 +8,12 @@ use pgrx::pg_sys::{self, CustomPath, CustomScan, List, NodeTag, Plan, PlannerInf
 
 use super::bitmap;
 use super::relation::{Relation, condition_of};
-use crate::pg::scan::{self, Methods, Mode, Request};
+use crate::pg::expr::{Expr, expr_list, items, list_of, make};
+use crate::pg::ffi::{replace_nestloop_param_placeholdervar, replace_nestloop_param_var};
+use crate::pg::scan;
+use crate::pg::scan::{Methods, Mode, Request};
 use crate::pg::statement::binding::{Call, Kind};
-use crate::pg::statement::catalog::{Shape, shape_of};
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
-use crate::pg::statement::ffi::{replace_nestloop_param_placeholdervar, replace_nestloop_param_var};
+use crate::pg::statement::shape::{Shape, shape_of};
 
 pub static METHODS: Methods<pg_sys::CustomPathMethods> = Methods(pg_sys::CustomPathMethods {
     CustomName: c"BM25".as_ptr(),

@@ -9,9 +9,9 @@ use pgrx::pg_sys::{self, Node, Oid, PlannerInfo};
 
 use super::bind::bind;
 use super::relation::{Relation, condition_of};
+use crate::pg::expr::{Expr, expr_list, items, make};
 use crate::pg::extension;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::expr::{Expr, expr_list, items, make};
 
 /// # Safety
 /// `root` is null, or that of a query whose expressions have been simplified.

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{self, IndexOptInfo, JoinType, List, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
 
+use crate::pg::expr::{Expr, items, list_of};
 use crate::pg::scan::Condition;
 use crate::pg::statement::binding::{Call, Kind};
-use crate::pg::statement::catalog::{Shape, shapes_of};
-use crate::pg::statement::expr::{Expr, items, list_of};
+use crate::pg::statement::shape::{Shape, shapes_of};
 
 /// Both pointers are valid while the planner runs.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::ptr;
 
 use pgrx::pg_sys::{self, Node, NodeTag, Oid, Query, RTEKind, RangeTblEntry};
 
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of, make};
+use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 
 /// Unions within unions multiply; beyond this many branches the document is taken to have no table.
 const MOST_BRANCHES: usize = 10_000;

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, BlockNumber, PlanState, TIDBitmap};
 use super::condition::Condition;
 use super::request::Request;
 use super::source::Source;
-use crate::pg::statement::expr::Expr;
+use crate::pg::expr::Expr;
 use crate::pg::statement::filter::union;
 use crate::pg::statement::heap::tid_at;
 use crate::row::Tid;

@@ -4,11 +4,11 @@ use pgrx::pg_sys::{self, BoolExprType, NullTestType};
 
 use super::source::Source;
 use super::threshold::Threshold;
+use crate::pg::expr::{Expr, make};
 use crate::pg::statement::Search;
 use crate::pg::statement::binding::{Call, Kind};
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::{Expr, make};
 use crate::pg::statement::filter::{Filter, intersection, union};
+use crate::pg::statement::shape::Shape;
 use crate::search::Selection;
 
 pub enum Condition {

@@ -8,8 +8,8 @@ use pgrx::pg_sys::{self, Datum, EState, ExprContext, ExprState, NodeTag, TupleTa
 use pgrx::{IntoDatum, PgMemoryContexts};
 
 use crate::pg::column::each_element;
+use crate::pg::expr::Expr;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::expr::Expr;
 use crate::pg::statement::{Execution, Search};
 use crate::score::Scorer;
 

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, CustomScanState, ExplainState, List};
 
 use super::request::Mode;
 use super::rows::Rows;
-use crate::pg::statement::expr::{Expr, expr_list};
+use crate::pg::expr::{Expr, expr_list};
 
 /// # Safety
 /// The arguments are those that Postgres gave to explain the scan of `rows`.

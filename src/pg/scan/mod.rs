@@ -28,8 +28,8 @@ pub use self::condition::Condition;
 pub use self::order::Order;
 pub use self::request::{Direction, Mode, Request, Settings};
 use self::rows::Rows;
-use crate::pg::statement::expr::{items, list_of};
-use crate::pg::statement::heap::has_row;
+use super::expr::{items, list_of};
+use super::statement::heap::has_row;
 
 #[repr(C)]
 struct Node {

@@ -7,10 +7,10 @@ use pgrx::pg_sys::{self, MinMaxOp};
 use super::request::Direction;
 use super::signal::SignalExpr;
 use super::source::Source;
+use crate::pg::expr::Expr;
 use crate::pg::statement::Search;
 use crate::pg::statement::binding::{Call, Kind};
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::Expr;
+use crate::pg::statement::shape::Shape;
 use crate::search::{Combine, Formula, Ranking};
 
 pub struct Order {

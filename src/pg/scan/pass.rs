@@ -12,9 +12,9 @@ use super::request::{Mode, Request};
 use super::source::Source;
 use super::table::Table;
 use super::threshold::ScoreTest;
+use crate::pg::expr::Expr;
 use crate::pg::statement::Search;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::expr::Expr;
 use crate::search::{Hit, Selection};
 
 /// So many visible rows with one key in the column that a count groups by.

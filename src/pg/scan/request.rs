@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, List, Node, Oid};
 use pgrx::{IntoDatum, varlena_to_byte_slice};
 use serde::{Deserialize, Serialize};
 
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of};
+use crate::pg::expr::{Expr, expr_list, items, list_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {

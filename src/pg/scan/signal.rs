@@ -10,8 +10,8 @@ use pgrx::pg_sys::{self, NodeTag};
 use super::order::float;
 use super::source::Source;
 use crate::pg::column::TextKind;
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::{Expr, make};
+use crate::pg::expr::{Expr, make};
+use crate::pg::statement::shape::Shape;
 use crate::search::{Combine, Signal};
 
 pub struct SignalExpr {
@@ -70,15 +70,11 @@ fn or_not_a_number(value: impl FnOnce() -> Option<f64>) -> Option<f64> {
     PgTryBuilder::new(AssertUnwindSafe(value)).catch_others(catch).execute()
 }
 
-fn function_of(expr: Expr) -> Option<pg_sys::Oid> {
-    expr.get::<pg_sys::OpExpr>().map(|node| node.opfuncid).or(expr.get::<pg_sys::FuncExpr>().map(|node| node.funcid))
-}
-
 /// Whether it is made of built-in functions of numbers and times. Those hold nothing that an error would leave behind,
 /// and can show a hidden row's value to no one.
 fn is_arithmetic(expr: Expr) -> bool {
     use NodeTag::*;
-    !expr.any(|node| match (node.tag(), function_of(node)) {
+    !expr.any(|node| match (node.tag(), node.function()) {
         (_, Some(function)) => {
             // SAFETY: a catalog lookup.
             let category = unsafe { pg_sys::TypeCategory(node.type_id()) } as u8;
@@ -102,10 +98,7 @@ fn is_monotone(expr: Expr) -> bool {
     }
     let args = expr.args();
     let [varying] = (0..args.len()).filter(|&at| args[at].any(is_input)).collect::<Vec<_>>()[..] else { return false };
-    // SAFETY: a function in an expression has a name.
-    let name =
-        function_of(expr).map(|function| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_string_lossy());
-    let keeps_order = match name.as_deref() {
+    let keeps_order = match expr.function_name().map(CStr::to_string_lossy).as_deref() {
         None => expr.tag() == NodeTag::T_MinMaxExpr || expr.tag() == NodeTag::T_CoalesceExpr && varying == 0,
         Some("ln" | "log" | "log10" | "sqrt" | "cbrt" | "exp" | "float8" | "float4" | "numeric" | "int8") => {
             args.len() == 1

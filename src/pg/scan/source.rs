@@ -7,11 +7,12 @@ use pgrx::pg_sys::Oid;
 
 use super::evaluator::Evaluator;
 use super::table::Table;
+use crate::pg::catalog::READ_LOCK;
 use crate::pg::column::TextKind;
 use crate::pg::index::Index;
 use crate::pg::statement::Search;
-use crate::pg::statement::catalog::{READ_LOCK, Shape, shape_of};
 use crate::pg::statement::collection::Part;
+use crate::pg::statement::shape::{Shape, shape_of};
 use crate::row::{Document, Row, Schema, Tid};
 use crate::search::{Recheck, View, Work};
 

@@ -9,8 +9,8 @@ use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, BlockNumber, EState, ForkNumber, IndexFetchTableData, Relation, TupleTableSlot};
 use smallvec::SmallVec;
 
+use crate::pg::ffi::PredicateLockRelation;
 use crate::pg::index::pointer_to;
-use crate::pg::statement::ffi::PredicateLockRelation;
 use crate::pg::statement::heap::{MOST_OFFSETS, block_of, tid_at};
 use crate::row::Tid;
 

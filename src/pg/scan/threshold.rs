@@ -6,10 +6,10 @@ use pgrx::pg_sys;
 
 use super::order::float;
 use super::source::Source;
+use crate::pg::expr::Expr;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::catalog::Shape;
-use crate::pg::statement::expr::Expr;
 use crate::pg::statement::heap::ranges_of;
+use crate::pg::statement::shape::Shape;
 use crate::search::Selection;
 
 pub struct Threshold {

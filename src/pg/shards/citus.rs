@@ -12,15 +12,17 @@ use pgrx::pg_sys::{self, NodeTag, Oid, PlannerGlobal, PlannerInfo};
 use pgrx::{IntoDatum, PgMemoryContexts, PgSqlErrorCode};
 
 use super::functions::{carrying, tally_of};
-use super::remote::{self, call_of};
-use super::{function_name, search_alike, uses_statistics};
+use super::remote::call_of;
+use super::{search_alike, uses_statistics};
+use crate::pg::catalog::{relation_name, shard_key};
+use crate::pg::column::query::query_from_datum;
+use crate::pg::deparse::print;
 use crate::pg::error::Error;
+use crate::pg::expr::{Expr, items};
 use crate::pg::extension::{function, query_type};
-use crate::pg::sql::query::query_from_datum;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::catalog::{open, relation_name, shape_of};
 use crate::pg::statement::document::Parts;
-use crate::pg::statement::expr::{Expr, items};
+use crate::pg::statement::shape::shape_of;
 use crate::pg::statement::{Execution, Search};
 
 type Gathered = RefCell<Vec<(*mut PlannerGlobal, Call, Rc<Search>)>>;
@@ -35,31 +37,6 @@ struct ForgetPlan(*mut PlannerGlobal);
 impl Drop for ForgetPlan {
     fn drop(&mut self) {
         GATHERED.with(|gathered| gathered.borrow_mut().retain(|(plan, ..)| *plan != self.0));
-    }
-}
-
-/// Whether Citus keeps the table's rows in shards.
-pub fn is_distributed(table: Oid) -> bool {
-    shard_key(table).is_some()
-}
-
-/// The column that Citus distributes a table by. It has none for a table of one shard.
-fn shard_key(table: Oid) -> Option<Option<Expr>> {
-    // SAFETY: scans a catalog whose first column is the table's OID and whose third is a printed node.
-    unsafe {
-        let find =
-            |name: &std::ffi::CStr| pg_sys::get_relname_relid(name.as_ptr(), pg_sys::PG_CATALOG_NAMESPACE.into());
-        let catalog = open(Some(find(c"pg_dist_partition")).filter(|&catalog| catalog != pg_sys::InvalidOid)?);
-        let (by_table, mut key) = (find(c"pg_dist_partition_logical_relid_index"), pg_sys::ScanKeyData::default());
-        pg_sys::ScanKeyInit(&mut key, 1, pg_sys::BTEqualStrategyNumber as _, pg_sys::F_OIDEQ.into(), table.into());
-        let scan = pg_sys::systable_beginscan(catalog.as_ptr(), by_table, true, null_mut(), 1, &mut key);
-        let (row, mut is_null) = (pg_sys::systable_getnext(scan), false);
-        let found = (!row.is_null()).then(|| {
-            let column = pg_sys::heap_getattr(row, 3, catalog.rd_att, &mut is_null);
-            (!is_null).then(|| Expr::at(pg_sys::stringToNode(pg_sys::text_to_cstring(column.cast_mut_ptr()))))
-        });
-        pg_sys::systable_endscan(scan);
-        found
     }
 }
 
@@ -88,7 +65,7 @@ pub fn for_citus(root: &PlannerInfo, table: Oid, bound: Expr, conditions: &[Expr
         return (!is_planned_again(root)).then(|| needs_plain_statement(table, &call).raise());
     }
     let search = gathered(root, &call).or_else(|| gather(root, &call, query))?;
-    Some(match function_name(call.expr) == Some(c"bm25_statistics") {
+    Some(match call.expr.function_name() == Some(c"bm25_statistics") {
         true => constant(pg_sys::JSONBOID, tally_of(&search).to_jsonb()),
         false => with_statistics(&call, &search),
     })
@@ -113,7 +90,7 @@ fn carries_statistics(query: Expr) -> bool {
     let known = query.value().filter(|_| query.type_id() == query_type());
     // SAFETY: the constant is a `bm25query`.
     known.is_some_and(|value| unsafe { query_from_datum(value, false) }.statistics().is_some())
-        || function_name(query) == Some(c"bm25_with_statistics")
+        || query.function_name() == Some(c"bm25_with_statistics")
 }
 
 fn entries(statement: &pg_sys::Query) -> impl Iterator<Item = &pg_sys::RangeTblEntry> {
@@ -186,7 +163,7 @@ fn with_statistics(call: &Call, search: &Search) -> Expr {
         std::slice::from_raw_parts_mut(types, count as usize)
     };
     types[1] = query_type();
-    let overload = function(function_name(call.expr).expect("a call is of a function"), types);
+    let overload = function(call.expr.function_name().expect("a call is of a function"), types);
     call_of(
         overload,
         funcresulttype,
@@ -199,7 +176,7 @@ fn needs_plain_statement(table: Oid, call: &Call) -> Error {
     let shape = call.binding.origins().next().and_then(|origin| shape_of(origin.index));
     let columns = shape.map(|shape| {
         let fields = call.binding.unpack().fields;
-        fields.iter().map(|&field| remote::print(shape.fields[field], table)).collect::<Vec<_>>().join(", ")
+        fields.iter().map(|&field| print(shape.fields[field], table)).collect::<Vec<_>>().join(", ")
     });
     let document = columns.map_or(name.clone(), |columns| format!("({columns})"));
     let search = format!("FROM {name} WHERE {document} @@@ 'words' ORDER BY score DESC LIMIT 10");

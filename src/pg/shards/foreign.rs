@@ -10,11 +10,12 @@ use itertools::Itertools;
 use pgrx::pg_sys::{ForeignPath, ForeignScan, List, NodeTag, Oid, Plan, PlannerInfo, RelOptInfo};
 use pgrx::prelude::*;
 
-use super::gather;
-use super::remote::{Reading, Writer, is_default_collation, where_clause};
+use super::gathering;
+use super::remote::{Reading, Writer, is_default_collation};
+use crate::pg::deparse::where_clause;
+use crate::pg::expr::{Expr, expr_list, items, list_of, string};
 use crate::pg::extension::c_string;
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::expr::{Expr, expr_list, items, list_of, string};
 
 /// Where postgres_fdw keeps these in a scan's private list.
 const STATEMENT: c_int = 0;
@@ -68,7 +69,7 @@ unsafe extern "C-unwind" fn plan_scan(
         // Joins and aggregates that postgres_fdw sends by itself inherit this routine.
         if (*scan).scan.scanrelid > 0 && (*path).path.pathkeys.is_null() {
             let mut shard = ShardScan::new(&*root, &mut *scan, table);
-            match gather::sole_call(Expr::each_in((*(*relation).reltarget).exprs)) {
+            match gathering::sole_call(Expr::each_in((*(*relation).reltarget).exprs)) {
                 Some(call) => shard.ask_for_statistics(&call),
                 None => shard.search(&*relation, Expr::each_in((*(*path).path.pathtarget).exprs)),
             }

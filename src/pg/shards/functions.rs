@@ -3,10 +3,10 @@
 use pgrx::prelude::*;
 use pgrx::{Internal, pg_getarg, pg_getarg_datum};
 
-use super::gather;
-use super::tally::Tally;
-use crate::pg::sql::query::query_from_datum;
-use crate::pg::statement::{CallSite, Search};
+use super::gathering;
+use crate::pg::column::query::query_from_datum;
+use crate::pg::statement::tally::Tally;
+use crate::pg::statement::{CallSite, Search, gather};
 use crate::query::Query;
 use crate::score::Statistics;
 
@@ -50,7 +50,7 @@ fn bm25_shard_statistics(fcinfo: pg_sys::FunctionCallInfo) -> Internal {
     // SAFETY: declared with a document and a query.
     let search = unsafe { CallSite::new(fcinfo) }.search();
     if let Some(table) = search.as_ref().and_then(|search| search.collection().foreign_table()) {
-        gather::unreachable_shard(table).raise();
+        gathering::unreachable_shard(table).raise();
     }
     search.map(|search| tally_of(&search).to_jsonb()).into()
 }

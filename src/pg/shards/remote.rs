@@ -3,41 +3,13 @@
 //! Only what means the same on any server is written: columns, our own functions, and immutable built-in ones. Whatever
 //! reads no column is evaluated here and sent as a parameter, so a user's text never becomes SQL.
 
-use itertools::Itertools;
 use pgrx::pg_sys::{self, CoercionForm, NodeTag, Oid};
 
 use super::{search_alike, uses_statistics};
+use crate::pg::deparse::print;
+use crate::pg::expr::{Expr, expr_list, make};
 use crate::pg::extension::{function, query_type};
 use crate::pg::statement::binding::{Call, Kind};
-use crate::pg::statement::expr::{Expr, expr_list, make, string};
-
-/// An expression over `table` as relation 1, with every name qualified that is not built in.
-pub fn print(expr: Expr, table: Oid) -> String {
-    // SAFETY: prints an expression over that table.
-    with_catalog_path(|| unsafe {
-        let columns = pg_sys::deparse_context_for(c"shard".as_ptr(), table);
-        string(pg_sys::deparse_expression(expr.raw(), columns, false, true))
-    })
-}
-
-/// Runs under the search path that postgres_fdw gives a shard, on which a name without a schema is a built-in one.
-pub fn with_catalog_path<T>(run: impl FnOnce() -> T) -> T {
-    let (context, source) = (pg_sys::GucContext::PGC_USERSET, pg_sys::GucSource::PGC_S_SESSION);
-    let (name, value, action) = (c"search_path", c"pg_catalog, pg_temp", pg_sys::GucAction::GUC_ACTION_SAVE);
-    // SAFETY: what a function's SET clause does. After an error, the abort restores the path.
-    unsafe {
-        let level = pg_sys::NewGUCNestLevel();
-        pg_sys::set_config_option(name.as_ptr(), value.as_ptr(), context, source, action, true, 0, false);
-        let result = run();
-        pg_sys::AtEOXact_GUC(true, level);
-        result
-    }
-}
-
-pub fn where_clause(conditions: impl IntoIterator<Item = String>) -> String {
-    let joined = conditions.into_iter().join(" AND ");
-    if joined.is_empty() { joined } else { format!(" WHERE {joined}") }
-}
 
 /// A table as a query reads it.
 #[derive(Clone, Copy)]

@@ -5,13 +5,11 @@ use pgrx::prelude::*;
 use pgrx::{PgSqlErrorCode, PgTupleDesc};
 
 use crate::pg::am;
+use crate::pg::catalog::{READ_LOCK, check_owner, descendants, require_select};
 use crate::pg::error::Error;
 use crate::pg::index::Index;
-use crate::pg::options::check_owner;
 use crate::pg::statement::binding::Origin;
-use crate::pg::statement::catalog::{READ_LOCK, descendants};
 use crate::pg::statement::policy;
-use crate::pg::statement::search::require_select;
 use crate::pg::storage::{FORMAT_VERSION, Usage};
 use crate::search::View;
 

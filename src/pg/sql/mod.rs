@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod maintenance;
-pub mod query;
-pub mod search;
+mod options;
+mod query;
+mod search;
 mod tokens;

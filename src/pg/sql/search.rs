@@ -5,10 +5,10 @@ use std::rc::Rc;
 use pgrx::Internal;
 use pgrx::prelude::*;
 
+use crate::pg::catalog::relation_name;
 use crate::pg::column::from_utf8;
 use crate::pg::error::Error;
 use crate::pg::statement::binding::{Kind, Packed};
-use crate::pg::statement::catalog::relation_name;
 use crate::pg::statement::{CallSite, Search};
 use crate::score::Scorer;
 

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, NodeTag, Oid, PlanState};
 
-use super::catalog::{READ_LOCK, Shape, shapes_of};
 use super::document::DocumentType;
-use super::expr::{Expr, items};
 use super::search::no_index;
+use super::shape::{Shape, shapes_of};
+use crate::pg::catalog::READ_LOCK;
+use crate::pg::expr::{Expr, items};
 use crate::pg::index::Index;
 use crate::text::Analyzer;
 

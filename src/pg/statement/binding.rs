@@ -8,8 +8,8 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{IntoDatum, varlena_to_byte_slice};
 
-use super::catalog::{Family, Shape};
-use super::expr::Expr;
+use super::shape::{Family, Shape};
+use crate::pg::expr::Expr;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -9,8 +9,8 @@ use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 use super::Execution;
 use super::binding::{Call, Packed, find_binding_type};
 use super::document::{DocumentType, Value};
-use super::expr::Expr;
 use super::search::{Arguments, Search};
+use crate::pg::expr::Expr;
 use crate::row::{Document, Row};
 
 /// What is the same for every call from one place in a statement.

@@ -8,11 +8,12 @@ use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Oid};
 
 use super::binding::Origin;
-use super::catalog::{Family, READ_LOCK, Shape, relation_name, shape_of};
-use super::ffi::PredicateLockRelation;
 use super::policy;
+use super::shape::{Family, Shape, shape_of};
 use crate::pattern::Pattern;
+use crate::pg::catalog::{READ_LOCK, relation_name};
 use crate::pg::error::Error;
+use crate::pg::ffi::PredicateLockRelation;
 use crate::pg::index::Index;
 use crate::pg::options::Options;
 use crate::pg::storage::Snapshot;

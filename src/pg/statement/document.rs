@@ -3,10 +3,11 @@
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgSqlErrorCode, PgTupleDesc};
 
-use super::catalog::{Shape, relation_name, translate};
-use super::expr::{Expr, string};
+use super::shape::Shape;
+use crate::pg::catalog::{relation_name, translate};
 use crate::pg::column::TextKind;
 use crate::pg::error::Error;
+use crate::pg::expr::{Expr, string};
 
 /// What a document is made of.
 #[derive(Clone, Copy, PartialEq, Eq)]

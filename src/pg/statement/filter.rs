@@ -4,10 +4,10 @@ use std::ops::Bound;
 
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, Datum, NullTestType, Oid};
 
-use super::catalog::Shape;
 use super::collection::Part;
-use super::expr::Expr;
+use super::shape::Shape;
 use crate::pg::column::{FilterColumn, Quantifier};
+use crate::pg::expr::Expr;
 use crate::search::Selection;
 use crate::segment::Condition;
 

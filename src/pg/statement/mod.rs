@@ -7,15 +7,15 @@
 mod aggregate;
 pub mod binding;
 mod call_site;
-pub mod catalog;
 pub mod collection;
 pub mod document;
-pub mod expr;
-pub mod ffi;
 pub mod filter;
+pub mod gather;
 pub mod heap;
 pub mod policy;
 pub mod search;
+pub mod shape;
+pub mod tally;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
@@ -30,10 +30,10 @@ use self::binding::{Origin, Packed};
 pub use self::call_site::CallSite;
 use self::collection::{Collection, Snapshots};
 use self::document::Parts;
-use self::expr::Expr;
 pub use self::search::Search;
 use self::search::Target;
-use crate::pg::sql::query::query_from_datum;
+use super::column::query::query_from_datum;
+use super::expr::Expr;
 
 /// A join can bring a new query with every row. Forgetting a search changes nothing, as the views are kept.
 const MOST_SEARCHES: usize = 256;

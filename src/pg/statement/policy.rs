@@ -11,12 +11,14 @@ use pgrx::pg_sys::{self, BoolExprType, Datum, NodeTag, Oid, Query, SubLinkType, 
 use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 
 use super::binding::Origin;
-use super::catalog::{READ_LOCK, Shape, open, relation_name, translate};
 use super::collection::Part;
-use super::expr::{Expr, expr_list, items, list_of, make};
 use super::filter::{Filter, intersection, union};
-use super::heap::{indexed_tids, ranges_of};
+use super::heap::{has_row, indexed_tids, ranges_of};
+use super::shape::Shape;
+use crate::pg::catalog::{READ_LOCK, open, relation_name, translate};
 use crate::pg::error::Error;
+use crate::pg::expr::{Expr, expr_list, items, list_of, make};
+use crate::pg::ffi::datumCopy;
 use crate::pg::index::tid_of;
 use crate::row::Tid;
 use crate::search::Selection;
@@ -145,7 +147,7 @@ fn evaluate(expr: Expr) -> Option<Datum> {
         run(query, |row| {
             let mut is_null = false;
             let value = pg_sys::slot_getattr(row, 1, &mut is_null);
-            result = (!is_null).then(|| super::ffi::datumCopy(value, by_value, length.into()));
+            result = (!is_null).then(|| datumCopy(value, by_value, length.into()));
         });
     }
     result
@@ -225,7 +227,7 @@ fn run(query: &mut Query, mut visit: impl FnMut(*mut TupleTableSlot)) {
         loop {
             let row = PgMemoryContexts::For((*(*running).estate).es_query_cxt)
                 .switch_to(|_| pg_sys::ExecProcNode((*running).planstate));
-            if !super::heap::has_row(row) {
+            if !has_row(row) {
                 break;
             }
             visit(row);

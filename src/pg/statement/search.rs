@@ -9,15 +9,16 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{Array, FromDatum, PgSqlErrorCode};
 
 use super::binding::{Binding, Origin};
-use super::catalog::{READ_LOCK, Shape, relation_name, shape_of};
 use super::collection::Collection;
 use super::document::Parts;
-use super::expr::items;
+use super::gather;
+use super::shape::{Shape, shape_of};
 use crate::pattern::{Facts, Pattern};
+use crate::pg::catalog::{READ_LOCK, relation_name, require_select};
 use crate::pg::column::{TextKind, from_utf8};
 use crate::pg::error::Error;
+use crate::pg::expr::items;
 use crate::pg::options::{B, DELTA, K1, WEIGHTS, variant_named};
-use crate::pg::shards;
 use crate::query::{Context, Query, compile};
 use crate::score::{Parameters, Scorer, Statistics};
 use crate::text::Analyzer;
@@ -84,21 +85,6 @@ pub fn find_index(name: &str, table: Option<Oid>) -> Rc<Shape> {
     // SAFETY: takes a lock.
     unsafe { pg_sys::LockRelationOid(shape.table, READ_LOCK) };
     shape
-}
-
-/// An invalid `role` is the current user.
-pub fn require_select(table: Oid, role: Oid) {
-    // SAFETY: catalog lookups.
-    let is_allowed = unsafe {
-        let role = if role == pg_sys::InvalidOid { pg_sys::GetUserId() } else { role };
-        pg_sys::pg_class_aclcheck(table, role, pg_sys::ACL_SELECT as _) == pg_sys::AclResult::ACLCHECK_OK
-    };
-    if !is_allowed {
-        let message = format!("permission denied for table {}", relation_name(table));
-        Error::new(PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE, message)
-            .detail("Naming an index takes the SELECT privilege on its table.")
-            .raise();
-    }
 }
 
 /// Texts that are not the index's own columns stand for its first ones.
@@ -174,7 +160,7 @@ impl Search {
 
     /// The statistics that scores use: those that the query carries, or else the collection's.
     pub fn statistics(&self) -> &Statistics {
-        self.statistics.get_or_init(|| shards::statistics(self))
+        self.statistics.get_or_init(|| gather::statistics(self))
     }
 
     /// # Safety

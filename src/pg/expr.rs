@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid};
 
-use crate::pg::column::to_utf8;
+use super::column::to_utf8;
 
 /// A well-formed expression, or a list of them, in a memory context that outlives the work at hand.
 #[derive(Clone, Copy)]
@@ -166,6 +166,17 @@ impl Expr {
     /// The value of a constant that is not NULL.
     pub fn value(self) -> Option<Datum> {
         self.get::<pg_sys::Const>().filter(|node| !node.constisnull).map(|node| node.constvalue)
+    }
+
+    /// The function that a call or an operator runs.
+    pub fn function(self) -> Option<Oid> {
+        let operator = self.get::<pg_sys::OpExpr>().map(|node| node.opfuncid);
+        operator.or(self.get::<pg_sys::FuncExpr>().map(|node| node.funcid))
+    }
+
+    pub fn function_name(self) -> Option<&'static CStr> {
+        // SAFETY: a function in an expression exists, and its name is copied to the current memory context.
+        self.function().map(|function| unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) })
     }
 
     pub fn type_id(self) -> Oid {

@@ -6,11 +6,11 @@ use pgrx::pg_sys::{Datum, Oid};
 use pgrx::prelude::*;
 use pgrx::{PgRelation, PgSqlErrorCode};
 
-use super::{Options, settings};
+use crate::pg::catalog::{check_owner, descendants, relation_name};
 use crate::pg::column::Layout;
 use crate::pg::error::Error;
 use crate::pg::index::is_bm25;
-use crate::pg::statement::catalog::{descendants, relation_name};
+use crate::pg::options::{Options, settings};
 
 const LOCK: pg_sys::LOCKMODE = pg_sys::ShareUpdateExclusiveLock as _;
 
@@ -66,20 +66,5 @@ unsafe fn apply(index: Oid, change: *mut pg_sys::List, is_reset: bool) {
         let row =
             pg_sys::heap_modify_tuple_by_cols(row, catalog.rd_att, 1, &raw mut column, &raw mut new, &raw mut is_null);
         pg_sys::CatalogTupleUpdate(catalog.as_ptr(), &raw mut (*row).t_self, row);
-    }
-}
-
-pub fn check_owner(index: Oid) {
-    // SAFETY: a catalog lookup.
-    let is_owner = unsafe {
-        #[cfg(feature = "pg15")]
-        let is_owner = pg_sys::pg_class_ownercheck(index, pg_sys::GetUserId());
-        #[cfg(not(feature = "pg15"))]
-        let is_owner = pg_sys::object_ownercheck(pg_sys::RelationRelationId, index, pg_sys::GetUserId());
-        is_owner
-    };
-    if !is_owner {
-        let message = format!("must be owner of index {}", relation_name(index));
-        Error::new(PgSqlErrorCode::ERRCODE_INSUFFICIENT_PRIVILEGE, message).raise();
     }
 }

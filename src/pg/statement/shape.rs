@@ -1,20 +1,18 @@
 //! The bm25 indexes of a table and of its children, remembered until any relation's definition changes.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use pgrx::pg_sys::{self, Datum, Oid};
+use pgrx::pg_sys::{self, Oid};
 use pgrx::{PgMemoryContexts, PgRelation, PgTupleDesc};
 
 use super::binding::Origin;
-use super::expr::{Expr, oids, string};
-use super::ffi::{find_all_inheritors, has_subclass};
+use crate::pg::catalog::{READ_LOCK, descendants, open, relation_kind, translate};
 use crate::pg::column::{FilterColumn, Layout};
+use crate::pg::expr::{Expr, oids, string};
 use crate::pg::index::is_bm25;
-
-pub const READ_LOCK: pg_sys::LOCKMODE = pg_sys::AccessShareLock as _;
-const MOST_REMEMBERED: usize = 4096;
+use crate::pg::remembered::Remembered;
 
 /// What a bm25 index holds, as expressions over relation 1. Copy them before putting them in a plan.
 pub struct Shape {
@@ -61,77 +59,21 @@ pub struct Family {
     pub foreign_table: Option<Oid>,
 }
 
-#[derive(Default)]
-struct Remembered {
-    generation: u64,
-    shapes: HashMap<Oid, Rc<[Rc<Shape>]>>,
-    families: HashMap<(Oid, Oid, bool), Rc<Family>>,
-}
-
 thread_local! {
-    static GENERATION: Cell<u64> = const { Cell::new(0) };
-    // Never dropped: the memory contexts are gone by the time a backend exits.
-    static REMEMBERED: &'static RefCell<Remembered> = Box::leak(Box::default());
-}
-
-pub fn init() {
-    unsafe extern "C-unwind" fn forget(_: Datum, _: Oid) {
-        GENERATION.set(GENERATION.get() + 1);
-    }
-    // SAFETY: the callback only counts.
-    unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(forget), Datum::null()) }
-}
-
-fn remembered<K: std::hash::Hash + Eq, V: Clone>(
-    map: impl Fn(&mut Remembered) -> &mut HashMap<K, V>,
-    key: K,
-    look_up: impl FnOnce() -> V,
-) -> V {
-    let (generation, all) = (GENERATION.get(), REMEMBERED.with(|all| *all));
-    if all.borrow().generation != generation || map(&mut all.borrow_mut()).len() >= MOST_REMEMBERED {
-        all.replace(Remembered { generation, ..Remembered::default() });
-    }
-    if let Some(known) = map(&mut all.borrow_mut()).get(&key) {
-        return known.clone();
-    }
-    let value = look_up();
-    if GENERATION.get() == generation {
-        map(&mut all.borrow_mut()).insert(key, value.clone());
-    }
-    value
-}
-
-pub fn open(relation: Oid) -> PgRelation {
-    // SAFETY: takes the lock, which is kept to the end of the transaction, and closes the relation on drop.
-    unsafe { PgRelation::from_pg_owned(pg_sys::relation_open(relation, READ_LOCK)) }
-}
-
-pub fn relation_kind(relation: Oid) -> u8 {
-    // SAFETY: a catalog lookup.
-    unsafe { pg_sys::get_rel_relkind(relation) as u8 }
-}
-
-/// The name as SQL would need it written here.
-pub fn relation_name(relation: Oid) -> String {
-    // SAFETY: the output function returns a C string for any OID.
-    unsafe { string(pg_sys::OidOutputFunctionCall(pg_sys::F_REGCLASSOUT.into(), relation.into())) }
+    static SHAPES: &'static Remembered<Oid, Rc<[Rc<Shape>]>> = Remembered::leaked();
+    static FAMILIES: &'static Remembered<(Oid, Oid, bool), Rc<Family>> = Remembered::leaked();
 }
 
 /// The bm25 indexes of a table, by name.
 pub fn shapes_of(table: Oid) -> Rc<[Rc<Shape>]> {
-    remembered(
-        |all| &mut all.shapes,
-        table,
-        || {
-            let table = open(table);
-            // SAFETY: the table is open.
-            let indexes = unsafe { oids(pg_sys::RelationGetIndexList(table.as_ptr())) };
-            let mut shapes: Vec<_> =
-                indexes.into_iter().filter_map(|index| Shape::read(&table, &open(index))).collect();
-            shapes.sort_by(|a, b| a.name.cmp(&b.name));
-            shapes.into_iter().map(Rc::new).collect()
-        },
-    )
+    SHAPES.with(|shapes| *shapes).get(table, || {
+        let table = open(table);
+        // SAFETY: the table is open.
+        let indexes = unsafe { oids(pg_sys::RelationGetIndexList(table.as_ptr())) };
+        let mut shapes: Vec<_> = indexes.into_iter().filter_map(|index| Shape::read(&table, &open(index))).collect();
+        shapes.sort_by(|a, b| a.name.cmp(&b.name));
+        shapes.into_iter().map(Rc::new).collect()
+    })
 }
 
 /// `None` unless it is a bm25 index.
@@ -139,31 +81,6 @@ pub fn shape_of(index: Oid) -> Option<Rc<Shape>> {
     // SAFETY: a catalog lookup.
     let table = unsafe { pg_sys::IndexGetRelation(index, true) };
     (table != pg_sys::InvalidOid).then(|| shapes_of(table).iter().find(|shape| shape.index == index).cloned())?
-}
-
-/// A table's children at any depth, or an index's, locked.
-pub fn descendants(relation: Oid, lock: pg_sys::LOCKMODE) -> Vec<Oid> {
-    // SAFETY: catalog lookups; the list begins with the relation itself.
-    unsafe {
-        if !has_subclass(relation) {
-            return Vec::new();
-        }
-        oids(find_all_inheritors(relation, lock, std::ptr::null_mut())).split_off(1)
-    }
-}
-
-/// Rewrites an expression over one table for a parent or child of it, whose columns may lie in another order.
-pub fn translate(expr: Expr, from: Oid, to: Oid) -> Expr {
-    if from == to {
-        return expr;
-    }
-    // SAFETY: catalog lookups of a column that exists. One that `to` lacks gets a number that matches nothing.
-    expr.map_vars(|var| unsafe {
-        if var.varattno > 0 {
-            let number = pg_sys::get_attnum(to, pg_sys::get_attname(from, var.varattno, false));
-            var.varattno = if number > 0 { number } else { i16::MAX };
-        }
-    })
 }
 
 impl Shape {
@@ -230,7 +147,7 @@ impl Shape {
 impl Family {
     pub fn of(origin: Origin) -> Rc<Self> {
         let key = (origin.table, origin.index, origin.with_children);
-        remembered(|all| &mut all.families, key, || Rc::new(Self::read(origin)))
+        FAMILIES.with(|families| *families).get(key, || Rc::new(Self::read(origin)))
     }
 
     fn read(origin: Origin) -> Self {

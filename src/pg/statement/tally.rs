@@ -6,10 +6,10 @@
 use pgrx::pg_sys::{self, Datum};
 use serde::{Deserialize, Serialize};
 
+use super::Search;
 use crate::pg::error::Error;
+use crate::pg::expr::string;
 use crate::pg::extension::c_string;
-use crate::pg::statement::Search;
-use crate::pg::statement::expr::string;
 use crate::query::Query;
 use crate::score::{Parameters, Statistics};
 
