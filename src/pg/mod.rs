@@ -1,6 +1,5 @@
 //! The Postgres side of the extension.
 
-mod allocator;
 mod am;
 mod catalog;
 mod column;
