@@ -29,21 +29,35 @@ CREATE FUNCTION bm25_any(text text, min_match integer DEFAULT 1, typos integer D
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_any_wrapper';
 COMMENT ON FUNCTION bm25_any(text, integer, integer) IS 'matches at least min_match of the words';
 
-CREATE FUNCTION bm25_all(text text, typos integer DEFAULT 0) RETURNS bm25query
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_all_wrapper';
-COMMENT ON FUNCTION bm25_all(text, integer) IS 'matches every word';
-
-CREATE FUNCTION bm25_phrase(text text, slop integer DEFAULT 0) RETURNS bm25query
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_phrase_wrapper';
-COMMENT ON FUNCTION bm25_phrase(text, integer) IS 'matches the words in order, with at most slop others between them';
-
-CREATE FUNCTION bm25_prefix(text text, typos integer DEFAULT 0) RETURNS bm25query
-    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_prefix_wrapper';
-COMMENT ON FUNCTION bm25_prefix(text, integer) IS 'matches every word, the last one unfinished';
-
 CREATE FUNCTION bm25_parse(text text, match_all boolean DEFAULT false, typos integer DEFAULT 0) RETURNS bm25query
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_parse_wrapper';
 COMMENT ON FUNCTION bm25_parse(text, boolean, integer) IS 'reads search-box syntax';
+
+-- Postgres reads a default from the catalog twice in each call, which takes longer than building the query.
+
+CREATE FUNCTION bm25_all(text text) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_all_wrapper';
+COMMENT ON FUNCTION bm25_all(text) IS 'matches every word';
+
+CREATE FUNCTION bm25_all(text text, typos integer) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_all_wrapper';
+COMMENT ON FUNCTION bm25_all(text, integer) IS 'matches every word';
+
+CREATE FUNCTION bm25_phrase(text text) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_phrase_wrapper';
+COMMENT ON FUNCTION bm25_phrase(text) IS 'matches the words in order';
+
+CREATE FUNCTION bm25_phrase(text text, slop integer) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_phrase_wrapper';
+COMMENT ON FUNCTION bm25_phrase(text, integer) IS 'matches the words in order, with at most slop others between them';
+
+CREATE FUNCTION bm25_prefix(text text) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_prefix_wrapper';
+COMMENT ON FUNCTION bm25_prefix(text) IS 'matches every word, the last one unfinished';
+
+CREATE FUNCTION bm25_prefix(text text, typos integer) RETURNS bm25query
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'bm25_prefix_wrapper';
+COMMENT ON FUNCTION bm25_prefix(text, integer) IS 'matches every word, the last one unfinished';
 
 -- "any" takes every mix of text and queries, but cannot give a type to a parameter: the other three forms do.
 

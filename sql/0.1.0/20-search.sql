@@ -1,7 +1,7 @@
 -- Match, score and explanation.
 --
--- Each comes for a text document, which literals and varchar resolve to, and for any other; and for both kinds of
--- query. The support function finds the index that a call means, and adds it to the call as a bm25binding.
+-- Each comes for both kinds of query. The document is anycompatible, which unlike anyelement takes a literal or a
+-- parameter as text. The support function finds the index that a call means, and adds it to the call as a bm25binding.
 
 CREATE TYPE bm25binding;
 
@@ -24,39 +24,36 @@ CREATE FUNCTION bm25_document(anyelement) RETURNS anyelement
     AS 'MODULE_PATHNAME', 'bm25_document_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION bm25_document(anyelement) IS 'internal: its argument, with the binding of a match under ANY or ALL';
 
--- The operators' own estimators serve only under ANY or ALL.
+-- The operators' own estimators serve only under ANY or ALL. The forms for text win over those of tsvector when neither
+-- operand has a type.
 
 CREATE FUNCTION bm25_match(doc text, query text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_match(text, text)
-    IS 'whether the document matches the query';
+COMMENT ON FUNCTION bm25_match(text, text) IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_match,
     RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (text, text) IS 'whether the document matches the query';
 
 CREATE FUNCTION bm25_match(doc text, query bm25query) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_match(text, bm25query)
-    IS 'whether the document matches the query';
+COMMENT ON FUNCTION bm25_match(text, bm25query) IS 'whether the document matches the query';
 CREATE OPERATOR @@@ (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_match,
     RESTRICT = contsel, JOIN = contjoinsel);
 COMMENT ON OPERATOR @@@ (text, bm25query) IS 'whether the document matches the query';
 
-CREATE FUNCTION bm25_match(doc anyelement, query text) RETURNS boolean
+CREATE FUNCTION bm25_match(doc anycompatible, query text) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_match(anyelement, text)
-    IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_match,
+COMMENT ON FUNCTION bm25_match(anycompatible, text) IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = anycompatible, RIGHTARG = text, FUNCTION = bm25_match,
     RESTRICT = contsel, JOIN = contjoinsel);
-COMMENT ON OPERATOR @@@ (anyelement, text) IS 'whether the document matches the query';
+COMMENT ON OPERATOR @@@ (anycompatible, text) IS 'whether the document matches the query';
 
-CREATE FUNCTION bm25_match(doc anyelement, query bm25query) RETURNS boolean
+CREATE FUNCTION bm25_match(doc anycompatible, query bm25query) RETURNS boolean
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT PARALLEL SAFE SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_match(anyelement, bm25query)
-    IS 'whether the document matches the query';
-CREATE OPERATOR @@@ (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_match,
+COMMENT ON FUNCTION bm25_match(anycompatible, bm25query) IS 'whether the document matches the query';
+CREATE OPERATOR @@@ (LEFTARG = anycompatible, RIGHTARG = bm25query, FUNCTION = bm25_match,
     RESTRICT = contsel, JOIN = contjoinsel);
-COMMENT ON OPERATOR @@@ (anyelement, bm25query) IS 'whether the document matches the query';
+COMMENT ON OPERATOR @@@ (anycompatible, bm25query) IS 'whether the document matches the query';
 
 -- Leakproof, so that the index serves it beneath a security barrier: no error depends on the document. Only the planner
 -- can call it, which first compiles the query.
@@ -69,88 +66,53 @@ CREATE FUNCTION bm25_checked_match(doc internal, query bm25query) RETURNS boolea
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_checked_match(internal, bm25query) IS 'internal: a match whose query is known to raise no error';
 
--- Parallel restricted, because a worker would see other statistics than the leader's.
+-- Parallel restricted, because a worker would see other statistics than the leader's. The usual call has a form of
+-- its own, since reading five defaults from the catalog takes a tenth of a short search.
 
-CREATE FUNCTION bm25_score(doc text, query text,
+CREATE FUNCTION bm25_score(doc text, query text) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, text) IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc text, query bm25query) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, bm25query) IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc anycompatible, query text,
     k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
     variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_score(text, text, float8, float8, float8[], text, float8)
+COMMENT ON FUNCTION bm25_score(anycompatible, text, float8, float8, float8[], text, float8)
     IS 'the BM25 score of the document for the query';
 
-CREATE FUNCTION bm25_score(doc text, query bm25query,
+CREATE FUNCTION bm25_score(doc anycompatible, query bm25query,
     k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
     variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_score(text, bm25query, float8, float8, float8[], text, float8)
+COMMENT ON FUNCTION bm25_score(anycompatible, bm25query, float8, float8, float8[], text, float8)
     IS 'the BM25 score of the document for the query';
 
-CREATE FUNCTION bm25_score(doc anyelement, query text,
-    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
-    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
-    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_score(anyelement, text, float8, float8, float8[], text, float8)
-    IS 'the BM25 score of the document for the query';
-
-CREATE FUNCTION bm25_score(doc anyelement, query bm25query,
-    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
-    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS float8
-    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_score(anyelement, bm25query, float8, float8, float8[], text, float8)
-    IS 'the BM25 score of the document for the query';
-
-CREATE FUNCTION bm25_distance(doc text, query text) RETURNS float8
+CREATE FUNCTION bm25_distance(doc anycompatible, query text) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_distance(text, text)
-    IS 'minus the BM25 score, for ascending order';
-CREATE OPERATOR <@> (LEFTARG = text, RIGHTARG = text, FUNCTION = bm25_distance);
-COMMENT ON OPERATOR <@> (text, text) IS 'minus the BM25 score, for ascending order';
+COMMENT ON FUNCTION bm25_distance(anycompatible, text) IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = anycompatible, RIGHTARG = text, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (anycompatible, text) IS 'minus the BM25 score, for ascending order';
 
-CREATE FUNCTION bm25_distance(doc text, query bm25query) RETURNS float8
+CREATE FUNCTION bm25_distance(doc anycompatible, query bm25query) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_distance(text, bm25query)
-    IS 'minus the BM25 score, for ascending order';
-CREATE OPERATOR <@> (LEFTARG = text, RIGHTARG = bm25query, FUNCTION = bm25_distance);
-COMMENT ON OPERATOR <@> (text, bm25query) IS 'minus the BM25 score, for ascending order';
+COMMENT ON FUNCTION bm25_distance(anycompatible, bm25query) IS 'minus the BM25 score, for ascending order';
+CREATE OPERATOR <@> (LEFTARG = anycompatible, RIGHTARG = bm25query, FUNCTION = bm25_distance);
+COMMENT ON OPERATOR <@> (anycompatible, bm25query) IS 'minus the BM25 score, for ascending order';
 
-CREATE FUNCTION bm25_distance(doc anyelement, query text) RETURNS float8
-    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_distance(anyelement, text)
-    IS 'minus the BM25 score, for ascending order';
-CREATE OPERATOR <@> (LEFTARG = anyelement, RIGHTARG = text, FUNCTION = bm25_distance);
-COMMENT ON OPERATOR <@> (anyelement, text) IS 'minus the BM25 score, for ascending order';
-
-CREATE FUNCTION bm25_distance(doc anyelement, query bm25query) RETURNS float8
-    AS 'MODULE_PATHNAME', 'bm25_distance_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_distance(anyelement, bm25query)
-    IS 'minus the BM25 score, for ascending order';
-CREATE OPERATOR <@> (LEFTARG = anyelement, RIGHTARG = bm25query, FUNCTION = bm25_distance);
-COMMENT ON OPERATOR <@> (anyelement, bm25query) IS 'minus the BM25 score, for ascending order';
-
-CREATE FUNCTION bm25_explain(doc text, query text,
+CREATE FUNCTION bm25_explain(doc anycompatible, query text,
     k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
     variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_explain(text, text, float8, float8, float8[], text, float8)
+COMMENT ON FUNCTION bm25_explain(anycompatible, text, float8, float8, float8[], text, float8)
     IS 'the numbers that make up the BM25 score';
 
-CREATE FUNCTION bm25_explain(doc text, query bm25query,
+CREATE FUNCTION bm25_explain(doc anycompatible, query bm25query,
     k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
     variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_explain(text, bm25query, float8, float8, float8[], text, float8)
-    IS 'the numbers that make up the BM25 score';
-
-CREATE FUNCTION bm25_explain(doc anyelement, query text,
-    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
-    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
-    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_explain(anyelement, text, float8, float8, float8[], text, float8)
-    IS 'the numbers that make up the BM25 score';
-
-CREATE FUNCTION bm25_explain(doc anyelement, query bm25query,
-    k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
-    variant text DEFAULT NULL, delta float8 DEFAULT NULL) RETURNS jsonb
-    AS 'MODULE_PATHNAME', 'bm25_explain_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_explain(anyelement, bm25query, float8, float8, float8[], text, float8)
+COMMENT ON FUNCTION bm25_explain(anycompatible, bm25query, float8, float8, float8[], text, float8)
     IS 'the numbers that make up the BM25 score';

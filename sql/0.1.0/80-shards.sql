@@ -1,20 +1,12 @@
 -- Statistics as a value. Like the score, they come for any document and both kinds of query.
 
-CREATE FUNCTION bm25_statistics(doc text, query text) RETURNS jsonb
+CREATE FUNCTION bm25_statistics(doc anycompatible, query text) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'bm25_statistics_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_statistics(text, text) IS 'the counts that scores for this query use';
+COMMENT ON FUNCTION bm25_statistics(anycompatible, text) IS 'the counts that scores for this query use';
 
-CREATE FUNCTION bm25_statistics(doc text, query bm25query) RETURNS jsonb
+CREATE FUNCTION bm25_statistics(doc anycompatible, query bm25query) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'bm25_statistics_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_statistics(text, bm25query) IS 'the counts that scores for this query use';
-
-CREATE FUNCTION bm25_statistics(doc anyelement, query text) RETURNS jsonb
-    AS 'MODULE_PATHNAME', 'bm25_statistics_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_statistics(anyelement, text) IS 'the counts that scores for this query use';
-
-CREATE FUNCTION bm25_statistics(doc anyelement, query bm25query) RETURNS jsonb
-    AS 'MODULE_PATHNAME', 'bm25_statistics_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
-COMMENT ON FUNCTION bm25_statistics(anyelement, bm25query) IS 'the counts that scores for this query use';
+COMMENT ON FUNCTION bm25_statistics(anycompatible, bm25query) IS 'the counts that scores for this query use';
 
 CREATE FUNCTION bm25_total_step(jsonb, jsonb) RETURNS jsonb
     AS 'MODULE_PATHNAME', 'bm25_total_step_wrapper' LANGUAGE c IMMUTABLE PARALLEL SAFE;

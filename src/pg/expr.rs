@@ -5,11 +5,13 @@ use std::ptr::{self, NonNull};
 
 use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid};
+use smallvec::SmallVec;
 
 use super::column::to_utf8;
 
 /// A well-formed expression, or a list of them, in a memory context that outlives the work at hand.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Expr(NonNull<Node>);
 
 /// A node type and the tag that marks it.
@@ -29,7 +31,7 @@ tagged! {
     CustomScan T_CustomScan, FieldSelect T_FieldSelect, FuncExpr T_FuncExpr, MinMaxExpr T_MinMaxExpr,
     NullTest T_NullTest, OpExpr T_OpExpr, PlaceHolderVar T_PlaceHolderVar, PlannerInfo T_PlannerInfo, Query T_Query,
     RangeTblRef T_RangeTblRef, FromExpr T_FromExpr, RelabelType T_RelabelType, RowExpr T_RowExpr,
-    ScalarArrayOpExpr T_ScalarArrayOpExpr, SubLink T_SubLink, Param T_Param, Var T_Var,
+    ScalarArrayOpExpr T_ScalarArrayOpExpr, SubLink T_SubLink, Param T_Param, Var T_Var, WindowFunc T_WindowFunc,
 }
 
 /// Allocates a zeroed node in the current memory context.
@@ -62,8 +64,15 @@ unsafe fn cells<'a>(list: *const List) -> &'a [pg_sys::ListCell] {
 }
 
 pub fn list_of<T>(pointers: impl IntoIterator<Item = *mut T>) -> *mut List {
-    // SAFETY: appends to a list made here, and does not follow the pointers.
-    pointers.into_iter().fold(ptr::null_mut(), |list, pointer| unsafe { pg_sys::lappend(list, pointer.cast()) })
+    unsafe extern "C-unwind" {
+        fn lappend(list: *mut List, pointer: *mut c_void) -> *mut List;
+    }
+    let pointers: SmallVec<[_; 8]> = pointers.into_iter().collect();
+    // SAFETY: appends to a list made here, and does not follow the pointers. One guard serves all the calls, as the
+    // closure has nothing to drop.
+    let append = || pointers.iter().fold(ptr::null_mut(), |list, pointer| unsafe { lappend(list, pointer.cast()) });
+    // SAFETY: as above.
+    if pointers.is_empty() { ptr::null_mut() } else { unsafe { pg_sys::ffi::pg_guard_ffi_boundary(append) } }
 }
 
 pub fn expr_list(exprs: impl IntoIterator<Item = Expr>) -> *mut List {
@@ -91,10 +100,30 @@ impl Expr {
     }
 
     /// # Safety
-    /// `list` is NIL or a list of expressions.
-    pub unsafe fn each_in(list: *const List) -> Vec<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { items::<Node>(list).filter_map(|node| Self::new(node)).collect() }
+    /// `list` is NIL or a list of expressions, none of them null, and does not change while the result is used.
+    pub unsafe fn each_in(list: *const List) -> &'static [Self] {
+        const { assert!(size_of::<pg_sys::ListCell>() == size_of::<Self>()) };
+        // SAFETY: by the caller's promise, each cell is a pointer to an expression.
+        unsafe { &*(ptr::from_ref(cells(list)) as *const [Self]) }
+    }
+
+    /// `None` if there are none.
+    pub fn list(exprs: impl IntoIterator<Item = Self>) -> Option<Self> {
+        NonNull::new(expr_list(exprs).cast()).map(Self)
+    }
+
+    /// A constant of a type whose values are bytes of any length.
+    pub fn of_bytes(type_id: Oid, bytes: &[u8]) -> Self {
+        let (constant, size) = (make::<pg_sys::Const>(), pg_sys::VARHDRSZ + bytes.len());
+        (constant.consttype, constant.consttypmod, constant.constlen, constant.location) = (type_id, -1, -1, -1);
+        // SAFETY: the value has room for its header and the bytes, and completes the node.
+        unsafe {
+            let value = pg_sys::palloc(size);
+            pgrx::set_varsize_4b(value.cast(), size as i32);
+            value.cast::<u8>().add(pg_sys::VARHDRSZ).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            constant.constvalue = value.into();
+            Self::at(constant)
+        }
     }
 
     pub fn raw<T>(self) -> *mut T {
@@ -112,9 +141,10 @@ impl Expr {
     }
 
     /// The operands of a function, operator, test or row; nothing for other nodes.
-    pub fn args(self) -> Vec<Self> {
+    pub fn args(self) -> &'static [Self] {
         // SAFETY: the tag says what the node is, and its operands are expressions.
         unsafe {
+            let only = |operand: *const *mut pg_sys::Expr| std::slice::from_raw_parts(operand.cast(), 1);
             match self.tag() {
                 NodeTag::T_FuncExpr => Self::each_in((*self.raw::<pg_sys::FuncExpr>()).args),
                 NodeTag::T_OpExpr => Self::each_in((*self.raw::<pg_sys::OpExpr>()).args),
@@ -123,16 +153,16 @@ impl Expr {
                 NodeTag::T_MinMaxExpr => Self::each_in((*self.raw::<pg_sys::MinMaxExpr>()).args),
                 NodeTag::T_CoalesceExpr => Self::each_in((*self.raw::<pg_sys::CoalesceExpr>()).args),
                 NodeTag::T_RowExpr => Self::each_in((*self.raw::<pg_sys::RowExpr>()).args),
-                NodeTag::T_NullTest => vec![Self::at((*self.raw::<pg_sys::NullTest>()).arg)],
-                NodeTag::T_BooleanTest => vec![Self::at((*self.raw::<pg_sys::BooleanTest>()).arg)],
-                _ => Vec::new(),
+                NodeTag::T_NullTest => only(&raw const (*self.raw::<pg_sys::NullTest>()).arg),
+                NodeTag::T_BooleanTest => only(&raw const (*self.raw::<pg_sys::BooleanTest>()).arg),
+                _ => &[],
             }
         }
     }
 
     /// The columns of a row, or any other expression by itself.
-    pub fn parts(self) -> Vec<Self> {
-        if self.tag() == NodeTag::T_RowExpr { self.args() } else { vec![self] }
+    pub fn parts(&self) -> &[Self] {
+        if self.tag() == NodeTag::T_RowExpr { self.args() } else { std::slice::from_ref(self) }
     }
 
     pub fn is_boolean(self, operator: pg_sys::BoolExprType::Type) -> bool {
@@ -147,7 +177,7 @@ impl Expr {
             _ if self.is_boolean(pg_sys::BoolExprType::AND_EXPR) => self.args(),
             _ => return vec![self],
         };
-        parts.into_iter().flat_map(Self::conjuncts).collect()
+        parts.iter().flat_map(|part| part.conjuncts()).collect()
     }
 
     /// Without the casts and collations that change no bytes.
@@ -180,8 +210,11 @@ impl Expr {
     }
 
     pub fn type_id(self) -> Oid {
+        let known = self.get::<pg_sys::Const>().map(|node| node.consttype);
         // SAFETY: the type's invariant.
-        unsafe { pg_sys::exprType(self.raw()) }
+        known
+            .or(self.get::<pg_sys::Var>().map(|node| node.vartype))
+            .unwrap_or_else(|| unsafe { pg_sys::exprType(self.raw()) })
     }
 
     pub fn copy(self) -> Self {
@@ -196,21 +229,37 @@ impl Expr {
 
     /// Whether `test` holds for this node or any beneath it. Subqueries are not entered.
     pub fn any(self, mut test: impl FnMut(Self) -> bool) -> bool {
-        type Test<'a> = &'a mut dyn FnMut(Expr) -> bool;
+        self.search(&mut test, 0)
+    }
+
+    /// Takes the usual nodes apart itself, as each call into Postgres and back costs more than a test. Postgres walks
+    /// the others, and one level in so many, since it checks the depth of the stack.
+    fn search(self, mut test: &mut dyn FnMut(Self) -> bool, depth: u8) -> bool {
+        use NodeTag::*;
+        const UNCHECKED_LEVELS: u8 = 16;
         #[pg_guard]
         unsafe extern "C-unwind" fn walk(node: *mut Node, context: *mut c_void) -> bool {
             // SAFETY: Postgres passes back the context given below, and nodes of the same tree.
             unsafe {
-                Expr::new(node).is_some_and(|expr| {
-                    let is_leaf = matches!(expr.tag(), NodeTag::T_Var | NodeTag::T_Const | NodeTag::T_Param);
-                    (*context.cast::<Test>())(expr)
-                        || !is_leaf && pg_sys::expression_tree_walker(node, Some(walk), context)
-                })
+                Expr::new(node).is_some_and(|expr| expr.search(*context.cast::<&mut dyn FnMut(Expr) -> bool>(), 0))
             }
         }
-        let mut test: Test = &mut test;
-        // SAFETY: the context is what `walk` expects.
-        unsafe { walk(self.raw(), (&raw mut test).cast()) }
+        if test(self) {
+            return true;
+        }
+        // SAFETY: the tag says what the node is, and the context is what `walk` expects.
+        unsafe {
+            let mut below = |node: *mut Node| Self::new(node).is_some_and(|node| node.search(test, depth + 1));
+            match (self.tag(), depth < UNCHECKED_LEVELS) {
+                (T_Var | T_Const | T_Param, _) => false,
+                (T_FuncExpr | T_OpExpr | T_BoolExpr | T_RowExpr, true) => {
+                    self.args().iter().any(|arg| below(arg.raw()))
+                }
+                (T_List, true) => items(self.raw()).any(below),
+                (T_TargetEntry, true) => below((*self.raw::<pg_sys::TargetEntry>()).expr.cast()),
+                _ => pg_sys::expression_tree_walker(self.raw(), Some(walk), (&raw mut test).cast()),
+            }
+        }
     }
 
     /// A copy in which `replace` has had its say on each node, from the top down.

@@ -20,9 +20,13 @@ pub fn schema() -> Oid {
 }
 
 pub fn query_type() -> Oid {
+    type_in(schema(), c"bm25query")
+}
+
+pub fn type_in(schema: Oid, name: &CStr) -> Oid {
     let (cache, column) = (SysCacheIdentifier::TYPENAMENSP as _, pg_sys::Anum_pg_type_oid as _);
     // SAFETY: a catalog lookup by name and schema.
-    unsafe { pg_sys::GetSysCacheOid(cache, column, c"bm25query".as_ptr().into(), schema().into(), 0.into(), 0.into()) }
+    unsafe { pg_sys::GetSysCacheOid(cache, column, name.as_ptr().into(), schema.into(), 0.into(), 0.into()) }
 }
 
 /// The function that is declared with exactly these types.

@@ -18,6 +18,11 @@ pub fn init() {
     unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(forget), Datum::null()) }
 }
 
+/// Whether Postgres itself defines the object, which then never changes.
+pub fn is_built_in(object: Oid) -> bool {
+    object.to_u32() < pg_sys::FirstGenbkiObjectId
+}
+
 pub struct Remembered<K, V> {
     generation: Cell<u64>,
     known: RefCell<HashMap<K, V>>,

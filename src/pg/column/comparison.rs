@@ -11,6 +11,7 @@ use std::ops::{Bound, RangeInclusive};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::key::{Codec, integer_of};
+use crate::pg::remembered::{Remembered, is_built_in};
 use crate::segment::Condition;
 
 const POSIX_COLLATION: Oid = Oid::from_u32(951);
@@ -89,6 +90,7 @@ impl From<Predicate> for Condition<'static> {
     }
 }
 
+#[derive(Clone)]
 pub struct Comparison {
     operator: Oid,
     collation: Oid,
@@ -101,6 +103,16 @@ pub struct Comparison {
 impl Comparison {
     /// `None` unless `operator` compares a value of `type_id`, on its left, as a B-tree would.
     pub fn new(type_id: Oid, codec: Codec, operator: Oid, collation: Oid) -> Option<Self> {
+        thread_local!(static BUILT_IN: &'static Remembered<[Oid; 3], Option<Comparison>> = Remembered::leaked());
+        let look_up = || Self::look_up(type_id, codec, operator, collation);
+        // No notice would tell of a change to another type or operator.
+        match is_built_in(type_id) && is_built_in(operator) {
+            true => BUILT_IN.with(|known| *known).get([type_id, operator, collation], look_up),
+            false => look_up(),
+        }
+    }
+
+    fn look_up(type_id: Oid, codec: Codec, operator: Oid, collation: Oid) -> Option<Self> {
         let (mut left, mut right) = (pg_sys::InvalidOid, pg_sys::InvalidOid);
         // SAFETY: catalog lookups; an entry of the type cache is never freed.
         let (types, family) = unsafe {

@@ -15,7 +15,11 @@ impl Detoasted {
     /// `value` is a varlena that outlives the result.
     pub unsafe fn packed(value: Datum) -> Self {
         // SAFETY: the caller's promise.
-        let plain = unsafe { pg_sys::pg_detoast_datum_packed(value.cast_mut_ptr()) };
+        let plain = unsafe {
+            let given = value.cast_mut_ptr();
+            let is_plain = pgrx::varatt_is_4b_u(given) || pgrx::varatt_is_1b(given) && !pgrx::varatt_is_1b_e(given);
+            if is_plain { given } else { pg_sys::pg_detoast_datum_packed(given) }
+        };
         Self { plain, is_copy: plain != value.cast_mut_ptr() }
     }
 

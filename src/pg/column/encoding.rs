@@ -14,7 +14,7 @@ const UTF8: i32 = pg_enc::PG_UTF8 as i32;
 
 /// Text in the server's encoding, as UTF-8. An SQL_ASCII database is taken to hold UTF-8.
 pub fn to_utf8(bytes: &[u8]) -> Cow<'_, str> {
-    match foreign_encoding().filter(|_| !bytes.is_ascii()) {
+    match foreign_encoding(bytes) {
         Some(server) => String::from_utf8_lossy(&convert(bytes, server, UTF8, "\u{fffd}")).into_owned().into(),
         None => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
     }
@@ -22,14 +22,17 @@ pub fn to_utf8(bytes: &[u8]) -> Cow<'_, str> {
 
 /// UTF-8 text, in the server's encoding.
 pub fn from_utf8(text: &str) -> Cow<'_, [u8]> {
-    match foreign_encoding().filter(|_| !text.is_ascii()) {
+    match foreign_encoding(text.as_bytes()) {
         Some(server) => convert(text.as_bytes(), UTF8, server, "?").into(),
         None => text.as_bytes().into(),
     }
 }
 
-/// The server's encoding, if it needs converting.
-fn foreign_encoding() -> Option<i32> {
+/// The server's encoding, if this text needs converting.
+fn foreign_encoding(text: &[u8]) -> Option<i32> {
+    if text.is_ascii() {
+        return None;
+    }
     // SAFETY: reads a setting of the backend.
     let encoding = unsafe { pg_sys::GetDatabaseEncoding() };
     (encoding != UTF8 && encoding != pg_enc::PG_SQL_ASCII as i32).then_some(encoding)

@@ -14,7 +14,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgSqlErrorCode, PgTupleDesc};
 
 pub use self::comparison::Quantifier;
-pub use self::datum::each_element;
+pub use self::datum::{Detoasted, each_element};
 pub use self::encoding::{from_utf8, to_utf8};
 pub use self::filter::FilterColumn;
 pub use self::text::TextKind;

@@ -1,10 +1,9 @@
 //! A `text` or `bm25query` value as a query, and the errors of queries.
 
-use pgrx::FromDatum;
 use pgrx::PgSqlErrorCode::*;
 use pgrx::pg_sys::Datum;
 
-use super::to_utf8;
+use super::{Detoasted, to_utf8};
 use crate::pg::error::Error;
 use crate::query::{MAX_BOOST, MAX_BYTES, MAX_DEPTH, MAX_PARTS, Query, QueryError};
 
@@ -49,8 +48,7 @@ pub fn or_raise(query: Result<Query, QueryError>) -> Query {
 /// `datum` is a `text` if `is_text`, and otherwise a `bm25query`.
 pub unsafe fn query_from_datum(datum: Datum, is_text: bool) -> Query {
     // SAFETY: both types are varlenas, and the query borrows nothing.
-    let bytes = unsafe { <&[u8]>::from_datum(datum, false) }.expect("the value is not NULL");
-    query_from_bytes(bytes, is_text)
+    query_from_bytes(unsafe { Detoasted::packed(datum) }.bytes(), is_text)
 }
 
 pub fn query_from_bytes(bytes: &[u8], is_text: bool) -> Query {

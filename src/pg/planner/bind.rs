@@ -14,7 +14,7 @@ use crate::pg::column::query::query_from_datum;
 use crate::pg::error::Error;
 use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::Execution;
-use crate::pg::statement::binding::{Binding, Call, Kind, Origin, find_binding_type};
+use crate::pg::statement::binding::{Binding, Call, Kind, Origin, identify};
 use crate::pg::statement::search::{find_index, no_index};
 use crate::pg::statement::shape::shapes_of;
 use crate::pg::{extension, shards};
@@ -25,7 +25,7 @@ struct Binder<'a> {
     scope: Scope,
     function: &'a pg_sys::FuncExpr,
     kind: Kind,
-    args: Vec<Expr>,
+    args: &'a [Expr],
 }
 
 /// Returns the bound call, or `None` to leave it as it is.
@@ -36,11 +36,10 @@ pub unsafe fn bind(root: *mut PlannerInfo, function: &pg_sys::FuncExpr) -> Optio
     // SAFETY: the caller's promise. Without a query, as in a constraint or a default, there is nothing to trace.
     let mut binder = unsafe {
         let root = root.as_mut().filter(|root| !root.parse.is_null())?;
-        let kind = kind_of(function.funcid);
-        find_binding_type();
+        let kind = identify(function.funcid);
         Binder { scope: Scope::of(root), root, function, kind, args: Expr::each_in(function.args) }
     };
-    if let Some((_, args)) = Call::split(binder.args.clone()) {
+    if let Some((_, args)) = Call::split(binder.args) {
         // A doubtful binding is made again when its subquery is planned; any other stays, as in a partition.
         let bound_at = binder.args.last()?.get::<pg_sys::Const>()?.location;
         if bound_at >= -1 || binder.root.query_level as i32 <= -bound_at - 2 {
@@ -52,16 +51,6 @@ pub unsafe fn bind(root: *mut PlannerInfo, function: &pg_sys::FuncExpr) -> Optio
         Ok(bound) => bound,
         Err(_) if binder.is_in_doubt() => binder.call(&Binding::default(), binder.args[0]).into(),
         Err(error) => error.raise(),
-    }
-}
-
-fn kind_of(function: Oid) -> Kind {
-    // SAFETY: the function exists, so it has a name.
-    match unsafe { CStr::from_ptr(pg_sys::get_func_name(function)) }.to_bytes() {
-        b"bm25_match" => Kind::Match,
-        b"bm25_score" => Kind::Score,
-        b"bm25_distance" => Kind::Distance,
-        _ => Kind::Other,
     }
 }
 
@@ -165,7 +154,7 @@ impl Binder<'_> {
             let name = unsafe { items::<pg_sys::String>(row.colnames).next().map(|name| CStr::from_ptr((*name).sval)) };
             row.row_typeid != pg_sys::RECORDOID || name != Some(c"f1")
         });
-        let columns = pulled_up.map(|_| document.args()).or_else(|| self.scope.columns_of(document))?;
+        let columns = pulled_up.map(|_| document.args().to_vec()).or_else(|| self.scope.columns_of(document))?;
         let texts = columns.into_iter().filter(|column| TextKind::of(column.type_id()).is_some());
         let traced: Vec<_> =
             texts.filter_map(|column| Some((column, self.scope.trace(column)?.into_iter().next()?))).collect();

@@ -77,8 +77,12 @@ unsafe fn with_matches(relation: Relation, shape: &Shape, clause: *mut RestrictI
     // SAFETY: `orclause` has the arms of the clause in order, each as a clause or as an `AND` of clauses.
     unsafe {
         let is_own = pg_sys::bms_equal((*clause).clause_relids, relation.info().relids);
-        let arms =
-            Expr::new((*clause).orclause).filter(|_| is_own)?.args().into_iter().zip(condition_of(clause).args());
+        let arms = Expr::new((*clause).orclause)
+            .filter(|_| is_own)?
+            .args()
+            .iter()
+            .copied()
+            .zip(condition_of(clause).args().iter().copied());
         let is_match =
             |arm| Condition::of(arm, relation.number(), shape).is_some_and(|condition| !condition.has_filter());
         let (matches, others): (Vec<_>, Vec<_>) = arms.partition(|&(_, arm)| is_match(arm));

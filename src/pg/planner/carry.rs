@@ -90,7 +90,7 @@ unsafe fn through_append(root: *mut PlannerInfo, path: *mut Path, children: &mut
         let mut scores = Relation { root, rel: (*path).parent }.wanted_scores();
         scores.retain(|&score| given.iter().any(|(child, own)| own.contains(&for_child(*child, score))));
         let (before, target) = (Expr::each_in((*(*path).pathtarget).exprs).len(), with_columns(path, &scores));
-        let added = Expr::each_in((*target).exprs).split_off(before);
+        let added = &Expr::each_in((*target).exprs)[before..];
         let extended = |child: *mut Path| {
             let target = pg_sys::copy_pathtarget((*child).pathtarget);
             added.iter().for_each(|&score| pg_sys::add_column_to_pathtarget(target, for_child(child, score).raw(), 0));

@@ -38,9 +38,7 @@ pub fn parts_of(document: Expr) -> Option<Vec<Expr>> {
     // The catalog has its expressions simplified, and those of a subquery are not yet.
     // SAFETY: simplifies an expression.
     let simplify = |part: Expr| unsafe { Expr::at(pg_sys::eval_const_expressions(ptr::null_mut(), part.raw())) };
-    Some(
-        parts.into_iter().map(|part| if part.bare().tag() == NodeTag::T_Var { part } else { simplify(part) }).collect(),
-    )
+    Some(parts.iter().map(|&part| if part.bare().tag() == NodeTag::T_Var { part } else { simplify(part) }).collect())
 }
 
 /// The indexes that cover a document, best first. A parent that has none borrows those of its first child that does,
@@ -107,7 +105,7 @@ fn predicate(cover: &Cover, table: Oid) -> Expr {
 pub fn predicate_on_values(cover: &Cover, table: Oid, conditions: &[Expr]) -> Option<Expr> {
     let value_of = |column: Expr| {
         conditions.iter().find_map(|condition| {
-            let (operator, &[left, right]) = (condition.get::<pg_sys::OpExpr>()?, &condition.args()[..]) else {
+            let (operator, &[left, right]) = (condition.get::<pg_sys::OpExpr>()?, condition.args()) else {
                 return None;
             };
             let value = [(left, right), (right, left)].into_iter().find(|(side, _)| side.is_column(1, column))?.1;

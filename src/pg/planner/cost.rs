@@ -12,8 +12,8 @@ use crate::pg::statement::{Execution, policy};
 
 /// For a query that is not known yet, or whose words' frequencies must not show.
 const UNKNOWN_SHARE: f64 = 0.01;
-/// A search for the best rows is ranked in the index however many match, so its words are not looked up twice.
-const TOP_SEARCH_SHARE: f64 = 0.1;
+/// Where the index would be used however many rows match, so that the words are not looked up twice.
+const UNASKED_SHARE: f64 = 0.1;
 const UNKNOWN_WORDS: f64 = 50.0;
 /// With so many rows, their average length is worth remembering.
 const SETTLED_ROWS: u64 = 500;
@@ -62,14 +62,28 @@ unsafe fn is_top_search(root: &PlannerInfo) -> bool {
     }
 }
 
+/// Whether the query makes one row out of those that meet one condition on one table.
+unsafe fn is_total(root: &PlannerInfo) -> bool {
+    // SAFETY: the planner's own query and sets.
+    unsafe {
+        let query = &*root.parse;
+        query.hasAggs
+            && query.groupClause.is_null()
+            && query.groupingSets.is_null()
+            && pg_sys::bms_num_members(root.all_baserels) == 1
+            && Expr::new((*query.jointree).quals)
+                .is_some_and(|all| matches!(all.conjuncts()[..], [only] if Call::of(only).is_some()))
+    }
+}
+
 /// The share of rows that a match with these arguments keeps.
 ///
 /// # Safety
 /// `root` is that of the query being planned.
-pub unsafe fn selectivity(root: *mut PlannerInfo, args: Vec<Expr>) -> f64 {
+pub unsafe fn selectivity(root: *mut PlannerInfo, args: &[Expr]) -> f64 {
     // SAFETY: the caller's promise.
-    if unsafe { is_top_search(&*root) } {
-        return TOP_SEARCH_SHARE;
+    if unsafe { is_top_search(&*root) || is_total(&*root) } {
+        return UNASKED_SHARE;
     }
     // SAFETY: the caller's promise; the constant is a query, of the type that it says.
     let estimate = || unsafe {

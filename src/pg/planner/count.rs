@@ -139,8 +139,7 @@ unsafe fn scan(table: Relation, parent_target: *mut PathTarget) -> Option<*mut P
     // SAFETY: the target is copied before it is changed.
     let (target, key, collation) = unsafe {
         let target = pg_sys::copy_pathtarget(parent_target);
-        let columns: Vec<_> =
-            Expr::each_in((*target).exprs).into_iter().map(|column| table.translate(column)).collect();
+        let columns: Vec<_> = Expr::each_in((*target).exprs).iter().map(|&column| table.translate(column)).collect();
         let key = columns.get(1).copied();
         (*target).exprs = expr_list(columns);
         (target, key, key.map_or(pg_sys::InvalidOid, |key| pg_sys::exprCollation(key.raw())))

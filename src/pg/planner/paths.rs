@@ -22,13 +22,15 @@ pub fn add(relation: Relation) {
     let (key, bitmaps, lateral) = (sort_key(relation), bitmap::candidates(relation), relation.info().lateral_relids);
     for shape in relation.indexes() {
         let scan = Scan::new(relation, &shape, lateral, &bitmaps);
-        if scan.clauses.has_match || scan.alternative().is_some() {
+        let ranked = key.as_ref().and_then(|key| {
+            let is_served = |&&expr: &&Expr| Order::of(expr, key.direction, relation.number(), &shape).is_some();
+            Some(scan.ranked(key, *key.exprs.iter().find(is_served)?))
+        });
+        // Without a bitmap, a ranked scan costs no more than one in any order.
+        if (scan.clauses.has_match || scan.alternative().is_some()) && (ranked.is_none() || scan.bitmap.is_some()) {
             scan.offer(scan.unordered());
         }
-        if let Some(key) = &key {
-            let is_served = |&&expr: &&Expr| Order::of(expr, key.direction, relation.number(), &shape).is_some();
-            key.exprs.iter().find(is_served).inspect(|&&expr| scan.offer(scan.ranked(key, expr)));
-        }
+        ranked.into_iter().for_each(|path| scan.offer(path));
         for outer in joined_queries(relation, &shape) {
             let scan = Scan::new(relation, &shape, outer, &bitmaps);
             scan.offer(scan.unordered());

@@ -37,7 +37,7 @@ unsafe extern "C-unwind" fn plan(
         let shape = shape_of(request.settings.index).expect("the planner has locked the index");
         let clauses = relation.divide(clauses, &shape);
         let conditions: Vec<_> = clauses.on_rows.iter().map(|&clause| condition_of(clause)).collect();
-        let mut columns = Expr::each_in((*(*path).path.pathtarget).exprs);
+        let mut columns = Expr::each_in((*(*path).path.pathtarget).exprs).to_vec();
         if request.settings.mode != Mode::Count {
             columns =
                 scan_row(relation, &shape, columns.into_iter().chain(conditions.iter().copied()).chain(request.key));
@@ -79,15 +79,16 @@ pub fn hands_over(expr: Expr, relation: i32, shape: &Shape) -> bool {
 /// The columns and scores that these expressions, or a projection yet to come, may read.
 fn scan_row(relation: Relation, shape: &Shape, exprs: impl Iterator<Item = Expr>) -> Vec<Expr> {
     let (number, mut columns) = (relation.number(), Vec::new());
-    for expr in exprs.chain(relation.wanted_scores()) {
-        expr.any(|node| {
-            let is_column = node.get::<pg_sys::Var>().is_some_and(|var| var.varno == number);
-            if !columns.contains(&node) && (is_column || hands_over(node, number, shape)) {
-                columns.push(node);
-            }
-            false
-        });
-    }
+    let is_column = |node: Expr| node.get::<pg_sys::Var>().is_some_and(|var| var.varno == number);
+    let mut add = |column: Expr| {
+        if !columns.contains(&column) && (is_column(column) || hands_over(column, number, shape)) {
+            columns.push(column);
+        }
+    };
+    let (all, wanted) = (Expr::list(exprs), relation.wanted_scores());
+    let scores = all.into_iter().flat_map(|all| relation.scores_in(all, number)).chain(wanted.iter().copied());
+    let variables = all.iter().chain(&wanted).flat_map(|expr| expr.find_all(is_column));
+    variables.chain(scores).for_each(&mut add);
     columns
 }
 

@@ -3,8 +3,9 @@
 use std::ptr;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, IndexOptInfo, JoinType, List, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
+use pgrx::pg_sys::{self, IndexOptInfo, JoinType, List, NodeTag, Oid, PlannerInfo, RelOptInfo, RestrictInfo};
 
+use crate::pg::column::Detoasted;
 use crate::pg::expr::{Expr, items, list_of};
 use crate::pg::scan::Condition;
 use crate::pg::statement::binding::{Call, Kind};
@@ -30,6 +31,13 @@ pub struct Clauses {
 pub unsafe fn condition_of(clause: *mut RestrictInfo) -> Expr {
     // SAFETY: the caller's promise.
     unsafe { Expr::at((*clause).clause) }
+}
+
+/// Whether the node may leave some of its operands unevaluated.
+fn is_guard(node: Expr) -> bool {
+    matches!(node.tag(), NodeTag::T_CaseExpr | NodeTag::T_CoalesceExpr | NodeTag::T_BoolExpr)
+        || node.get::<pg_sys::Aggref>().is_some_and(|aggregate| !aggregate.aggfilter.is_null())
+        || node.get::<pg_sys::WindowFunc>().is_some_and(|aggregate| !aggregate.aggfilter.is_null())
 }
 
 impl Relation {
@@ -98,12 +106,39 @@ impl Relation {
 
     /// The scores and distances in the query's output and sort keys that are this relation's, translated for it.
     pub fn wanted_scores(self) -> Vec<Expr> {
-        let top = self.top_number();
-        let is_wanted = |node| Call::on_relation(node, top).is_some_and(|call| call.kind() != Kind::Match);
         // SAFETY: the type's invariant.
         let lists =
             unsafe { [Expr::new(self.planner().processed_tlist), Expr::new((*self.planner().parse).havingQual)] };
-        lists.into_iter().flatten().flat_map(|list| list.find_all(is_wanted)).map(|call| self.translate(call)).collect()
+        let calls = lists.into_iter().flatten().flat_map(|list| self.scores_in(list, self.top_number()));
+        calls.map(|call| self.translate(call)).collect()
+    }
+
+    /// The scores and distances of relation `number` in `expr` that may be worked out for every row. One that a `CASE`
+    /// or the like can pass over must raise no error until it is reached.
+    pub fn scores_in(self, expr: Expr, number: i32) -> Vec<Expr> {
+        let is_wanted = |node| Call::on_relation(node, number).is_some_and(|call| call.kind() != Kind::Match);
+        let (guards, mut calls): (Vec<_>, Vec<_>) =
+            expr.find_all(|node| is_wanted(node) || is_guard(node)).into_iter().partition(|&node| is_guard(node));
+        calls.retain(|&call| {
+            let is_guarded = guards.iter().any(|guard| guard.any(|node| node.raw::<()>() == call.raw()));
+            let own = || if number == self.number() { call } else { self.translate(call) };
+            !is_guarded || Call::of(own()).is_some_and(|call| self.adds_no_error(&call))
+        });
+        calls
+    }
+
+    /// Whether the call has no parameters, and a query that is a few plain words or that every row must match anyway.
+    fn adds_no_error(self, call: &Call) -> bool {
+        const SHORT_TEXT: usize = 1024;
+        let is_null = |arg: &Expr| arg.get::<pg_sys::Const>().is_some_and(|constant| constant.constisnull);
+        let text = call.query().value().filter(|_| call.query().type_id() == pg_sys::TEXTOID);
+        // SAFETY: the constant is a text, and the clauses are the planner's.
+        unsafe {
+            let mut matches = items(self.info().baserestrictinfo).filter_map(|clause| Call::of(condition_of(clause)));
+            call.args[2..].iter().all(is_null)
+                && (text.is_some_and(|text| Detoasted::packed(text).bytes().len() <= SHORT_TEXT)
+                    || matches.any(|other| other.searches_like(call)))
+        }
     }
 
     /// # Safety
@@ -132,6 +167,9 @@ impl Relation {
 
     /// The share of the table's rows that pass all these clauses.
     pub fn selectivity(self, clauses: &[*mut RestrictInfo]) -> f64 {
+        if clauses.is_empty() {
+            return 1.0;
+        }
         let (clauses, join) = (list_of(clauses.iter().copied()), JoinType::JOIN_INNER);
         // SAFETY: the type's invariant.
         unsafe { pg_sys::clauselist_selectivity(self.root, clauses, self.number(), join, ptr::null_mut()) }

@@ -188,7 +188,7 @@ impl Scope {
             #[cfg(feature = "pg18")]
             pg_sys::expandRTE(entry, var.varno, level, var.varreturningtype, -1, false, no_names, &mut columns);
             let sibling = |column: &pg_sys::Var| column_of_row(expr, column);
-            Some(Expr::each_in(columns).into_iter().filter_map(|column| column.get().map(sibling)).collect())
+            Some(Expr::each_in(columns).iter().filter_map(|column| column.get().map(sibling)).collect())
         }
     }
 

@@ -60,7 +60,7 @@ impl Answer {
 
 impl Condition {
     pub fn of(expr: Expr, relation: i32, shape: &Shape) -> Option<Self> {
-        let operands = || expr.args().into_iter().map(|arg| Self::of(arg, relation, shape)).collect::<Option<_>>();
+        let operands = || expr.args().iter().map(|&arg| Self::of(arg, relation, shape)).collect::<Option<_>>();
         if expr.is_boolean(BoolExprType::AND_EXPR) {
             return operands().map(Self::All);
         }

@@ -64,7 +64,7 @@ impl Scores {
         }
         if let Some(node) = expr.get::<pg_sys::MinMaxExpr>() {
             (node.op == if is_negative { MinMaxOp::IS_LEAST } else { MinMaxOp::IS_GREATEST }).then_some(())?;
-            return expr.args().into_iter().map(|arg| Some(*part(arg)?)).collect::<Option<_>>().map(Self::Greatest);
+            return expr.args().iter().map(|&arg| Some(*part(arg)?)).collect::<Option<_>>().map(Self::Greatest);
         }
         if expr.get::<pg_sys::OpExpr>()?.opfuncid.to_u32() == pg_sys::F_FLOAT8UM {
             return Self::of(expr.args()[0], !is_negative, relation, shape);

@@ -3,7 +3,7 @@
 use std::ptr;
 
 use pgrx::pg_sys::{self, List, Node, Oid};
-use pgrx::{IntoDatum, varlena_to_byte_slice};
+use pgrx::varlena_to_byte_slice;
 use serde::{Deserialize, Serialize};
 
 use crate::pg::expr::{Expr, expr_list, items, list_of};
@@ -60,14 +60,12 @@ pub struct Request {
 
 impl Request {
     pub fn to_list(&self) -> *mut List {
-        let settings = postcard::to_allocvec(&self.settings).expect("settings are plain data");
-        let settings = settings.into_datum().expect("bytes are not NULL");
-        // SAFETY: the value is a varlena, as the type says.
-        let settings =
-            unsafe { pg_sys::makeConst(pg_sys::BYTEAOID, -1, pg_sys::InvalidOid, -1, settings, false, false) };
+        let mut room = [0; 2 * size_of::<Settings>()];
+        let settings = postcard::to_slice(&self.settings, &mut room).expect("settings are plain data");
+        let settings = Expr::of_bytes(pg_sys::BYTEAOID, settings);
         let (conditions, limits) = (expr_list(self.conditions.iter().copied()), expr_list(self.limits.iter().copied()));
         let [key, alternative] = [self.key, self.alternative].map(|expr| expr.map_or(ptr::null_mut(), Expr::raw));
-        list_of::<Node>([settings.cast(), conditions.cast(), key, alternative, limits.cast()])
+        list_of::<Node>([settings.raw(), conditions.cast(), key, alternative, limits.cast()])
     }
 
     /// # Safety
@@ -81,10 +79,10 @@ impl Request {
             let settings = varlena_to_byte_slice((*settings.cast::<pg_sys::Const>()).constvalue.cast_mut_ptr());
             Self {
                 settings: postcard::from_bytes(settings).expect("these bytes were written by this library"),
-                conditions: Expr::each_in(conditions.cast()),
+                conditions: Expr::each_in(conditions.cast()).to_vec(),
                 key: Expr::new(key),
                 alternative: Expr::new(alternative),
-                limits: Expr::each_in(limits.cast()),
+                limits: Expr::each_in(limits.cast()).to_vec(),
             }
         }
     }

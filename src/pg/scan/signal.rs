@@ -11,6 +11,7 @@ use super::order::float;
 use super::source::Source;
 use crate::pg::column::TextKind;
 use crate::pg::expr::{Expr, make};
+use crate::pg::remembered::is_built_in;
 use crate::pg::statement::shape::Shape;
 use crate::search::{Combine, Signal};
 
@@ -78,7 +79,7 @@ fn is_arithmetic(expr: Expr) -> bool {
         (_, Some(function)) => {
             // SAFETY: a catalog lookup.
             let category = unsafe { pg_sys::TypeCategory(node.type_id()) } as u8;
-            function.to_u32() >= pg_sys::FirstGenbkiObjectId || !b"NDTB".contains(&category)
+            !is_built_in(function) || !b"NDTB".contains(&category)
         }
         (T_Const | T_Param | T_CoerceToDomainValue | T_SQLValueFunction | T_List | T_RelabelType, _) => false,
         (T_CoalesceExpr | T_MinMaxExpr | T_CaseExpr | T_CaseWhen | T_CaseTestExpr | T_BoolExpr | T_NullTest, _) => {

@@ -9,11 +9,11 @@ use std::ptr::{from_ref, null_mut};
 use std::rc::Rc;
 
 use pgrx::pg_sys::{self, NodeTag, Oid, PlannerGlobal, PlannerInfo};
-use pgrx::{IntoDatum, PgMemoryContexts, PgSqlErrorCode};
+use pgrx::{PgMemoryContexts, PgSqlErrorCode};
 
 use super::functions::{carrying, tally_of};
 use super::remote::call_of;
-use super::{search_alike, uses_statistics};
+use super::uses_statistics;
 use crate::pg::catalog::{relation_name, shard_key};
 use crate::pg::column::query::query_from_datum;
 use crate::pg::deparse::print;
@@ -21,7 +21,6 @@ use crate::pg::error::Error;
 use crate::pg::expr::{Expr, items};
 use crate::pg::extension::{function, query_type};
 use crate::pg::statement::binding::Call;
-use crate::pg::statement::document::Parts;
 use crate::pg::statement::shape::shape_of;
 use crate::pg::statement::{Execution, Search};
 
@@ -76,7 +75,7 @@ fn is_parameter(node: Expr) -> bool {
 }
 
 fn fixes(condition: Expr, key: Expr) -> bool {
-    let (Some(operator), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), &condition.args()[..]) else {
+    let (Some(operator), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), condition.args()) else {
         return false;
     };
     let is_value = |side: Expr| side.tag() == NodeTag::T_Const || is_parameter(side.bare());
@@ -120,19 +119,17 @@ fn is_plain(statement: &pg_sys::Query, table: Oid) -> bool {
 }
 
 fn gathered(root: &PlannerInfo, call: &Call) -> Option<Rc<Search>> {
-    let is_same = |(plan, known, _): &&(_, Call, _)| *plan == root.glob && search_alike(known, call);
+    let is_same = |(plan, known, _): &&(_, Call, _)| *plan == root.glob && known.searches_like(call);
     GATHERED.with(|gathered| gathered.borrow().iter().find(is_same).map(|(.., search)| Rc::clone(search)))
 }
 
 /// `None` if the query is NULL.
 fn gather(root: &PlannerInfo, call: &Call, query: Expr) -> Option<Rc<Search>> {
-    let document = call.document();
-    let parts = Parts::Texts(if document.tag() == NodeTag::T_RowExpr { document.args().len() } else { 1 });
-    let is_text = query.type_id() == pg_sys::TEXTOID;
-    // SAFETY: the constant is of the type that `is_text` says.
-    let search = unsafe { Execution::default().search(Some(call.binding), parts, query.value()?, is_text) };
+    // SAFETY: the constant is a query, of the type that it says.
+    let search =
+        unsafe { Execution::default().bound_search(call.binding, call.document(), query.type_id(), query.value()?) };
     PgMemoryContexts::CurrentMemoryContext.leak_and_drop_on_delete(ForgetPlan(root.glob));
-    GATHERED.with(|gathered| gathered.borrow_mut().push((root.glob, call.clone(), search.clone())));
+    GATHERED.with(|gathered| gathered.borrow_mut().push((root.glob, *call, search.clone())));
     use_plan_once(call.expr.get::<pg_sys::FuncExpr>()?.funcid);
     Some(search)
 }
@@ -154,7 +151,7 @@ fn use_plan_once(function: Oid) {
 
 /// The same call with no binding, and a `bm25query` that carries the statistics.
 fn with_statistics(call: &Call, search: &Search) -> Expr {
-    let query = carrying(search, tally_of(search)).to_bytes().into_datum().expect("bytes are not NULL");
+    let query = carrying(search, tally_of(search)).to_bytes();
     let pg_sys::FuncExpr { funcid, funcresulttype, .. } = *call.expr.get().expect("a call is of a function");
     let (mut types, mut count) = (null_mut(), 0);
     // SAFETY: a catalog lookup, which makes an array of `count` types.
@@ -167,7 +164,7 @@ fn with_statistics(call: &Call, search: &Search) -> Expr {
     call_of(
         overload,
         funcresulttype,
-        [call.document(), constant(query_type(), query)].into_iter().chain(call.args[2..].iter().copied()),
+        [call.document(), Expr::of_bytes(query_type(), &query)].into_iter().chain(call.args[2..].iter().copied()),
     )
 }
 
@@ -175,8 +172,7 @@ fn needs_plain_statement(table: Oid, call: &Call) -> Error {
     let name = relation_name(table);
     let shape = call.binding.origins().next().and_then(|origin| shape_of(origin.index));
     let columns = shape.map(|shape| {
-        let fields = call.binding.unpack().fields;
-        fields.iter().map(|&field| print(shape.fields[field], table)).collect::<Vec<_>>().join(", ")
+        call.binding.fields().map(|field| print(shape.fields[field], table)).collect::<Vec<_>>().join(", ")
     });
     let document = columns.map_or(name.clone(), |columns| format!("({columns})"));
     let search = format!("FROM {name} WHERE {document} @@@ 'words' ORDER BY score DESC LIMIT 10");

@@ -69,7 +69,7 @@ unsafe extern "C-unwind" fn plan_scan(
         // Joins and aggregates that postgres_fdw sends by itself inherit this routine.
         if (*scan).scan.scanrelid > 0 && (*path).path.pathkeys.is_null() {
             let mut shard = ShardScan::new(&*root, &mut *scan, table);
-            match gathering::sole_call(Expr::each_in((*(*relation).reltarget).exprs)) {
+            match gathering::sole_call(Expr::each_in((*(*relation).reltarget).exprs).iter().copied()) {
                 Some(call) => shard.ask_for_statistics(&call),
                 None => shard.search(&*relation, Expr::each_in((*(*path).path.pathtarget).exprs)),
             }
@@ -85,7 +85,7 @@ struct ShardScan<'a> {
     reading: Reading,
     writer: Writer,
     /// The conditions that postgres_fdw kept for this server.
-    conditions: Vec<Expr>,
+    conditions: &'a [Expr],
     /// The numbers of the columns that its statement returns.
     columns: Vec<i16>,
     statement: String,
@@ -104,7 +104,7 @@ impl<'a> ShardScan<'a> {
             Self {
                 root,
                 reading: Reading { number: scan.scan.scanrelid as i32, table },
-                writer: Writer::new(Expr::each_in(scan.fdw_exprs), everything),
+                writer: Writer::new(Expr::each_in(scan.fdw_exprs).to_vec(), everything),
                 conditions,
                 columns: (0..count).map(|position| pg_sys::list_nth_int(columns, position) as i16).collect(),
                 statement: string((*pg_sys::list_nth(scan.fdw_private, STATEMENT).cast::<pg_sys::String>()).sval),
@@ -126,7 +126,7 @@ impl<'a> ShardScan<'a> {
             (0, list_of([output]), null_mut());
     }
 
-    fn search(&mut self, relation: &RelOptInfo, outputs: Vec<Expr>) {
+    fn search(&mut self, relation: &RelOptInfo, outputs: &[Expr]) {
         let (conditions, kept) = self.write_conditions();
         let root = self.root;
         let ranking =

@@ -37,7 +37,3 @@ fn uses_statistics(call: &Call) -> bool {
         Kind::Other => [Some(c"bm25_explain"), Some(c"bm25_statistics")].contains(&call.expr.function_name()),
     }
 }
-
-fn search_alike(one: &Call, other: &Call) -> bool {
-    one.binding.key() == other.binding.key() && one.query() == other.query()
-}

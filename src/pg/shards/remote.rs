@@ -5,10 +5,11 @@
 
 use pgrx::pg_sys::{self, CoercionForm, NodeTag, Oid};
 
-use super::{search_alike, uses_statistics};
+use super::uses_statistics;
 use crate::pg::deparse::print;
 use crate::pg::expr::{Expr, expr_list, make};
 use crate::pg::extension::{function, query_type};
+use crate::pg::remembered::is_built_in;
 use crate::pg::statement::binding::{Call, Kind};
 
 /// A table as a query reads it.
@@ -91,7 +92,7 @@ impl Writer {
 
     /// The call as a user would write it, for a query that carries the statement's statistics.
     fn unbound(&mut self, call: &Call) -> Option<Expr> {
-        let is_scored = call.kind() != Kind::Match || self.scoring.iter().any(|other| search_alike(other, call));
+        let is_scored = call.kind() != Kind::Match || self.scoring.iter().any(|other| other.searches_like(call));
         let rest = [shard_query(call, is_scored)].into_iter().chain(call.args[2..].iter().copied());
         let rest = rest.map(|value| self.parameter(value)).collect::<Option<Vec<_>>>()?;
         let pg_sys::FuncExpr { funcid, funcresulttype, .. } = *call.expr.get()?;
@@ -100,7 +101,7 @@ impl Writer {
 
     /// The call that asks a shard for the statistics that `call` stands for.
     pub fn write_statistics(&mut self, call: &Call, table: Oid) -> Option<String> {
-        let statistics = function(c"bm25_statistics", &[pg_sys::ANYELEMENTOID, query_type()]);
+        let statistics = function(c"bm25_statistics", &[pg_sys::ANYCOMPATIBLEOID, query_type()]);
         let arguments = [over_first_relation(call.document())?, self.parameter(call.query())?];
         Some(print(call_of(statistics, pg_sys::JSONBOID, arguments), table))
     }
@@ -136,10 +137,6 @@ fn over_first_relation(expr: Expr) -> Option<Expr> {
 /// An arm of a `CASE` is a node with no type or value of its own.
 fn is_value(node: Expr) -> bool {
     node.tag() != NodeTag::T_CaseWhen
-}
-
-fn is_built_in(object: Oid) -> bool {
-    object.to_u32() < pg_sys::FirstGenbkiObjectId
 }
 
 pub fn is_default_collation(collation: Oid) -> bool {

@@ -26,6 +26,12 @@ fn first_query(bytes: &[u8], fcinfo: FunctionCallInfo) -> Query {
     query_from_bytes(bytes, given != returned)
 }
 
+/// The second argument of a function that is declared with an integer there, and without.
+fn second_or_zero(fcinfo: FunctionCallInfo) -> i32 {
+    // SAFETY: Postgres made the call.
+    unsafe { ((*fcinfo).nargs > 1).then(|| pgrx::pg_getarg(fcinfo, 1)) }.flatten().unwrap_or(0)
+}
+
 /// The arguments of a variadic function that returns a query, or `None` if one is NULL.
 fn all_queries(fcinfo: FunctionCallInfo) -> Option<Vec<Query>> {
     let (mut values, mut types, mut nulls) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
@@ -90,18 +96,18 @@ fn bm25_any(text: &[u8], min_match: i32, typos: i32) -> Vec<u8> {
 }
 
 #[pg_extern]
-fn bm25_all(text: &[u8], typos: i32) -> Vec<u8> {
-    stored(Query::new(Expr::All { text: to_utf8(text).into(), typos }))
+fn bm25_all(text: &[u8], fcinfo: FunctionCallInfo) -> Vec<u8> {
+    stored(Query::new(Expr::All { text: to_utf8(text).into(), typos: second_or_zero(fcinfo) }))
 }
 
 #[pg_extern]
-fn bm25_phrase(text: &[u8], slop: i32) -> Vec<u8> {
-    stored(Query::new(Expr::Phrase { text: to_utf8(text).into(), slop }))
+fn bm25_phrase(text: &[u8], fcinfo: FunctionCallInfo) -> Vec<u8> {
+    stored(Query::new(Expr::Phrase { text: to_utf8(text).into(), slop: second_or_zero(fcinfo) }))
 }
 
 #[pg_extern]
-fn bm25_prefix(text: &[u8], typos: i32) -> Vec<u8> {
-    stored(Query::new(Expr::Prefix { text: to_utf8(text).into(), typos }))
+fn bm25_prefix(text: &[u8], fcinfo: FunctionCallInfo) -> Vec<u8> {
+    stored(Query::new(Expr::Prefix { text: to_utf8(text).into(), typos: second_or_zero(fcinfo) }))
 }
 
 #[pg_extern]

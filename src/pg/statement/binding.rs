@@ -3,13 +3,16 @@
 //! SQL cannot forge one: the functions do not declare the argument, and its type accepts no input.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use pgrx::pg_sys::{self, Datum, Oid};
-use pgrx::{IntoDatum, varlena_to_byte_slice};
+use pgrx::varlena_to_byte_slice;
 
 use super::shape::{Family, Shape};
 use crate::pg::expr::Expr;
+use crate::pg::extension;
+use crate::pg::remembered::Remembered;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -50,19 +53,29 @@ pub struct Binding {
 thread_local! {
     /// The type of bindings, as last seen by the planner. Its OID changes only if the extension is made again.
     static BINDING_TYPE: Cell<Oid> = const { Cell::new(pg_sys::InvalidOid) };
+    static FUNCTIONS: &'static Remembered<Oid, (Kind, Oid)> = Remembered::leaked();
 }
 
-/// Must be called before a binding is made or recognised.
-pub fn find_binding_type() {
-    let (cache, column) = (pg_sys::SysCacheIdentifier::TYPENAMENSP as _, pg_sys::Anum_pg_type_oid as _);
-    let (name, schema) = (c"bm25binding".as_ptr().into(), crate::pg::extension::schema().into());
-    // SAFETY: a catalog lookup by name and schema.
-    BINDING_TYPE.set(unsafe { pg_sys::GetSysCacheOid(cache, column, name, schema, 0.into(), 0.into()) });
+/// What one of our functions is. Must be called before a binding is made or recognised, as it finds their type.
+pub fn identify(function: Oid) -> Kind {
+    // SAFETY: catalog lookups of a function that exists, and of a type by name and schema.
+    let (kind, binding_type) = FUNCTIONS.with(|functions| *functions).get(function, || unsafe {
+        let kind = match CStr::from_ptr(pg_sys::get_func_name(function)).to_bytes() {
+            b"bm25_match" => Kind::Match,
+            b"bm25_score" => Kind::Score,
+            b"bm25_distance" => Kind::Distance,
+            _ => Kind::Other,
+        };
+        (kind, extension::type_in(pg_sys::get_func_namespace(function), c"bm25binding"))
+    });
+    BINDING_TYPE.set(binding_type);
+    kind
 }
 
 impl Binding {
     pub fn to_expr(&self, kind: Kind) -> Expr {
-        let mut words = vec![kind as u32, self.origins.len() as u32];
+        let mut words = Vec::with_capacity(16);
+        words.extend([kind as u32, self.origins.len() as u32]);
         for origin in &self.origins {
             words.extend([
                 origin.table.to_u32(),
@@ -76,9 +89,7 @@ impl Binding {
             words.extend([index, fields.len() as u32]);
             words.extend(fields.iter().map(|&field| field as u32));
         }
-        let value = bytemuck::cast_slice::<u32, u8>(&words).into_datum().expect("bytes are not NULL");
-        // SAFETY: the value is a varlena, as the type says.
-        unsafe { Expr::at(pg_sys::makeConst(BINDING_TYPE.get(), -1, pg_sys::InvalidOid, -1, value, false, false)) }
+        Expr::of_bytes(BINDING_TYPE.get(), bytemuck::cast_slice(&words))
     }
 }
 
@@ -95,7 +106,7 @@ impl Packed {
     }
 
     pub fn kind(self) -> Kind {
-        [Kind::Match, Kind::Score, Kind::Distance, Kind::Other][self.words().next().unwrap_or_default() as usize]
+        [Kind::Match, Kind::Score, Kind::Distance, Kind::Other][self.word(0) as usize]
     }
 
     /// Equal for all calls on the same document, whatever their function.
@@ -110,33 +121,37 @@ impl Packed {
         })
     }
 
+    /// The index field for each part of the document.
+    pub fn fields(self) -> impl ExactSizeIterator<Item = usize> {
+        self.lists().next().expect("a binding has a list of fields").1
+    }
+
     pub fn unpack(self) -> Binding {
-        let origins: Vec<_> = self.origins().collect();
-        let mut words = self.words().skip(2 + 4 * origins.len());
-        let mut lists = std::iter::from_fn(|| {
-            let (index, count) = (words.next()?, words.next()?);
-            Some((Oid::from(index), words.by_ref().take(count as usize).map(|field| field as usize).collect()))
-        });
-        let fields = lists.next().map(|(_, fields)| fields).unwrap_or_default();
-        Binding { origins, fields, alternatives: lists.collect() }
+        let alternatives = self.lists().skip(1).map(|(index, fields)| (index, fields.collect())).collect();
+        Binding { origins: self.origins().collect(), fields: self.fields().collect(), alternatives }
+    }
+
+    /// The lists of fields after the origins, each with its index.
+    fn lists(self) -> impl Iterator<Item = (Oid, impl ExactSizeIterator<Item = usize>)> {
+        let end_of = move |start: usize| start + 2 + self.word(start + 1) as usize;
+        let next = move |&start: &usize| Some(end_of(start)).filter(|end| end * size_of::<u32>() < self.0.len());
+        std::iter::successors(Some(2 + 4 * self.word(1) as usize), next).map(move |start| {
+            (self.word(start).into(), (start + 2..end_of(start)).map(move |at| self.word(at) as usize))
+        })
     }
 
     fn word(self, number: usize) -> u32 {
         u32::from_ne_bytes(self.0.as_chunks().0[number])
     }
-
-    fn words(self) -> impl Iterator<Item = u32> {
-        self.0.as_chunks().0.iter().map(|&bytes| u32::from_ne_bytes(bytes))
-    }
 }
 
 /// A bound call in a query or plan.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Call {
     pub expr: Expr,
     pub binding: Packed,
     /// The document, the query and the parameters, if any.
-    pub args: Vec<Expr>,
+    pub args: &'static [Expr],
 }
 
 impl Call {
@@ -147,8 +162,8 @@ impl Call {
     }
 
     /// Takes the binding off the end of a list of arguments, if it has one.
-    pub fn split(mut args: Vec<Expr>) -> Option<(Packed, Vec<Expr>)> {
-        let last = args.pop()?;
+    pub fn split(args: &[Expr]) -> Option<(Packed, &[Expr])> {
+        let (last, args) = args.split_last()?;
         last.get::<pg_sys::Const>().filter(|constant| constant.consttype == BINDING_TYPE.get())?;
         // SAFETY: only `to_expr` makes values of this type.
         Some((unsafe { Packed::new(last.value()?) }, args))
@@ -158,12 +173,10 @@ impl Call {
     pub fn served(expr: Expr, relation: i32, shape: &Shape) -> Option<Self> {
         let call = Self::on_relation(expr, relation)?;
         // A union's branches, and a child and its parent, can have the same column in different fields.
-        let Binding { fields, .. } = call.binding.unpack();
-        let parts = call.document().parts();
-        let is_held = |(part, &field): (&Expr, &usize)| {
-            shape.fields.get(field).is_some_and(|&held| part.is_field(relation, held))
-        };
-        let is_same = parts.len() == fields.len() && parts.iter().zip(&fields).all(is_held);
+        let (parts, fields) = (call.args[0].parts(), call.binding.fields());
+        let is_held =
+            |(part, field): (&Expr, usize)| shape.fields.get(field).is_some_and(|&held| part.is_field(relation, held));
+        let is_same = parts.len() == fields.len() && parts.iter().zip(fields).all(is_held);
         (is_same && call.index_for(shape.table)?.index == shape.index).then_some(call)
     }
 
@@ -188,6 +201,11 @@ impl Call {
     /// Whether the two have the same score, up to its sign.
     pub fn scores_like(&self, other: &Self) -> bool {
         self.binding.key() == other.binding.key() && self.args == other.args
+    }
+
+    /// Whether the two put the same query to the same fields.
+    pub fn searches_like(&self, other: &Self) -> bool {
+        self.binding.key() == other.binding.key() && self.query() == other.query()
     }
 
     /// The index that holds the documents of `table`, which is the call's own or a child of it.

@@ -7,7 +7,7 @@ use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 
 use super::Execution;
-use super::binding::{Call, Packed, find_binding_type};
+use super::binding::{Call, Packed, identify};
 use super::document::{DocumentType, Value};
 use super::search::{Arguments, Search};
 use crate::pg::expr::Expr;
@@ -102,8 +102,7 @@ impl CallSite<'_> {
 }
 
 fn binding_of_quantified(call: Expr) -> Option<Packed> {
-    call.get::<pg_sys::ScalarArrayOpExpr>()?;
     // A parallel worker has planned nothing.
-    find_binding_type();
+    identify(call.get::<pg_sys::ScalarArrayOpExpr>()?.opfuncid);
     Call::of(call.args()[0]).map(|wrapper| wrapper.binding)
 }

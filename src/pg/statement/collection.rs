@@ -9,14 +9,14 @@ use pgrx::pg_sys::{self, Oid};
 
 use super::binding::Origin;
 use super::policy;
-use super::shape::{Family, Shape, shape_of};
+use super::shape::{Family, Shape};
 use crate::pattern::Pattern;
 use crate::pg::catalog::{READ_LOCK, relation_name};
 use crate::pg::error::Error;
 use crate::pg::ffi::PredicateLockRelation;
 use crate::pg::index::Index;
 use crate::pg::options::Options;
-use crate::pg::storage::Snapshot;
+use crate::pg::storage::{Settings, Snapshot};
 use crate::pg::synonyms::vocabulary;
 use crate::query::Vocabulary;
 use crate::row::Schema;
@@ -63,7 +63,11 @@ impl Snapshots {
             let opened = Index::open(index, READ_LOCK);
             // SAFETY: the index is open. The lock comes first, so that an insert is either seen or meets it.
             unsafe { PredicateLockRelation(opened.raw(), pg_sys::GetActiveSnapshot()) };
-            let part = Rc::new(Part { view: opened.view(), analyzer: opened.analyzer(), filtered: RefCell::default() });
+            let part = Rc::new(Part {
+                view: opened.view(),
+                analyzer: Shape::of(&opened).1.analyzer,
+                filtered: RefCell::default(),
+            });
             self.0.borrow_mut().insert(index, part.clone());
             part
         })
@@ -86,15 +90,15 @@ pub struct Collection {
 impl Collection {
     pub fn open(origins: &[Origin], snapshots: Rc<Snapshots>) -> Self {
         let index = Index::open(origins[0].index, READ_LOCK);
-        let (options, analyzer) = (index.options().clone(), index.analyzer());
+        let (options, (lead, Settings { analyzer, schema })) = (index.options().clone(), Shape::of(&index));
         Self {
             origins: origins.to_vec(),
             snapshots,
-            lead: shape_of(index.oid()).expect("an open index has a shape"),
+            lead,
             vocabulary: vocabulary(&options, analyzer),
             options,
             analyzer,
-            schema: Schema { columns: 0, ..index.schema() },
+            schema: Schema { columns: 0, ..schema },
             counted: OnceCell::new(),
         }
     }

@@ -42,11 +42,11 @@ impl Filter {
         // SAFETY: a catalog lookup.
         let commuted = |operator| unsafe { pg_sys::get_commutator(operator) };
         let args = condition.args();
-        if let (Some(node), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), &args[..]) {
+        if let (Some(node), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), args) {
             return compare(left, node.opno, node.inputcollid, right, Quantifier::One)
                 .or_else(|| compare(right, commuted(node.opno), node.inputcollid, left, Quantifier::One));
         }
-        if let (Some(node), &[left, right]) = (condition.get::<pg_sys::ScalarArrayOpExpr>(), &args[..]) {
+        if let (Some(node), &[left, right]) = (condition.get::<pg_sys::ScalarArrayOpExpr>(), args) {
             let quantifier = if node.useOr { Quantifier::Any } else { Quantifier::All };
             let in_list = compare(left, node.opno, node.inputcollid, right, quantifier);
             let in_column = || compare(right, commuted(node.opno), node.inputcollid, left, Quantifier::One);

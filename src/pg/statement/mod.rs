@@ -32,7 +32,8 @@ use self::collection::{Collection, Snapshots};
 use self::document::Parts;
 pub use self::search::Search;
 use self::search::Target;
-use super::column::query::query_from_datum;
+use super::column::Detoasted;
+use super::column::query::query_from_bytes;
 use super::expr::Expr;
 
 /// A join can bring a new query with every row. Forgetting a search changes nothing, as the views are kept.
@@ -86,20 +87,20 @@ impl Execution {
     /// `query` is not NULL, and is a `text` or a `bm25query` as `is_text` says.
     pub unsafe fn search(&self, binding: Option<Packed>, parts: Parts, query: Datum, is_text: bool) -> Rc<Search> {
         // SAFETY: the caller's promise; both types are varlenas.
-        let bytes = unsafe { pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(query.cast_mut_ptr())) };
+        let query = unsafe { Detoasted::packed(query) };
         let mut key = self.key.take();
         key.clear();
+        key.reserve(64 + query.bytes().len());
         key.extend([u8::from(is_text), u8::from(binding.is_some())]);
         key.extend(parts.key());
         match binding {
             Some(binding) => key.extend_from_slice(binding.key()),
             None => key.extend(unbound_key()),
         }
-        key.extend_from_slice(bytes);
+        key.extend_from_slice(query.bytes());
         let known = self.searches.borrow().get(&key).cloned();
         let search = known.unwrap_or_else(|| {
-            // SAFETY: the caller's promise.
-            let query = unsafe { query_from_datum(query, is_text) };
+            let query = query_from_bytes(query.bytes(), is_text);
             let target = Target::resolve(binding.map(Packed::unpack).unwrap_or_default(), query.index_name(), parts);
             let collection = match binding {
                 Some(_) => self.collection(&target.origins),

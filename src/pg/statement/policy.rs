@@ -81,7 +81,7 @@ fn select(condition: Expr, shape: &Shape, part: &Part) -> Option<Selection> {
     }
     if condition.is_boolean(BoolExprType::OR_EXPR) {
         let mut selection = view.select_tids(&[]);
-        for arm in condition.args() {
+        for &arm in condition.args() {
             // As in SQL, what follows a true arm is not evaluated, and so cannot fail.
             match is_fixed(arm) {
                 true if is_true(arm) => return Some(view.all()),
@@ -121,7 +121,7 @@ fn in_array(condition: Expr) -> Option<Expr> {
     // SAFETY: such a link has a test, and the new nodes are complete.
     unsafe {
         let test = Expr::at(link.testexpr);
-        let (operator, &[column, element]) = (test.get::<pg_sys::OpExpr>()?, &test.args()[..]) else { return None };
+        let (operator, &[column, element]) = (test.get::<pg_sys::OpExpr>()?, test.args()) else { return None };
         let element = element.bare().get::<pg_sys::Param>()?;
         if pg_sys::get_array_type(element.paramtype) == pg_sys::InvalidOid {
             return None;

@@ -1,6 +1,6 @@
 //! The bm25 indexes of a table and of its children, remembered until any relation's definition changes.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -11,8 +11,9 @@ use super::binding::Origin;
 use crate::pg::catalog::{READ_LOCK, descendants, open, relation_kind, translate};
 use crate::pg::column::{FilterColumn, Layout};
 use crate::pg::expr::{Expr, oids, string};
-use crate::pg::index::is_bm25;
+use crate::pg::index::{Index, is_bm25};
 use crate::pg::remembered::Remembered;
+use crate::pg::storage::Settings;
 
 /// What a bm25 index holds, as expressions over relation 1. Copy them before putting them in a plan.
 pub struct Shape {
@@ -29,6 +30,7 @@ pub struct Shape {
     pub predicate: Option<Expr>,
     /// For estimates, once the planner has looked.
     pub words_per_row: Cell<Option<f64>>,
+    settings: OnceCell<Settings>,
     _memory: Memory,
 }
 
@@ -61,6 +63,7 @@ pub struct Family {
 
 thread_local! {
     static SHAPES: &'static Remembered<Oid, Rc<[Rc<Shape>]>> = Remembered::leaked();
+    static SHAPE: &'static Remembered<Oid, Option<Rc<Shape>>> = Remembered::leaked();
     static FAMILIES: &'static Remembered<(Oid, Oid, bool), Rc<Family>> = Remembered::leaked();
 }
 
@@ -78,9 +81,11 @@ pub fn shapes_of(table: Oid) -> Rc<[Rc<Shape>]> {
 
 /// `None` unless it is a bm25 index.
 pub fn shape_of(index: Oid) -> Option<Rc<Shape>> {
-    // SAFETY: a catalog lookup.
-    let table = unsafe { pg_sys::IndexGetRelation(index, true) };
-    (table != pg_sys::InvalidOid).then(|| shapes_of(table).iter().find(|shape| shape.index == index).cloned())?
+    SHAPE.with(|shapes| *shapes).get(index, || {
+        // SAFETY: a catalog lookup.
+        let table = unsafe { pg_sys::IndexGetRelation(index, true) };
+        (table != pg_sys::InvalidOid).then(|| shapes_of(table).iter().find(|shape| shape.index == index).cloned())?
+    })
 }
 
 impl Shape {
@@ -92,7 +97,7 @@ impl Shape {
             }
             let layout = Layout::of(index.as_ptr());
             let descriptor = PgTupleDesc::from_pg_unchecked(table.rd_att);
-            let mut expressions = Expr::each_in(pg_sys::RelationGetIndexExpressions(index.as_ptr())).into_iter();
+            let mut expressions = Expr::each_in(pg_sys::RelationGetIndexExpressions(index.as_ptr())).iter().copied();
             let column = |&number: &i16| match number {
                 0 => (expressions.next().expect("an index has an expression for each zero"), None),
                 _ => {
@@ -120,9 +125,17 @@ impl Shape {
                 filters,
                 predicate: predicate.map(keep),
                 words_per_row: Cell::new(None),
+                settings: OnceCell::new(),
                 _memory: memory,
             })
         }
+    }
+
+    /// The shape of an open index, and the settings that it was built with. A new build brings a new shape.
+    pub fn of(index: &Index) -> (Rc<Self>, Settings) {
+        let shape = shape_of(index.oid()).expect("an open index has a shape");
+        let settings = *shape.settings.get_or_init(|| index.settings());
+        (shape, settings)
     }
 
     /// Of the indexes that cover a document, the one with the lowest preference is chosen, and then the first by name.
