@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 from harness import raises
-from harness.searching import NO_INDEXES, Posts, analysing_no_text, same_without_indexes
+from harness.searching import NO_INDEXES, Posts, analysing_no_text, fetches, same_without_indexes
 
 BAD_SCORES = [
     "bm25_score(body, %(q)s, k1 => -1)",
@@ -88,3 +88,26 @@ def test_a_builders_option_is_zero_unless_given(db, builder, option):
         for rest in ("", f", {option} => 0", ", 1")
     )
     assert omitted == zero != one
+
+
+COUNTS = [
+    "SELECT count(*) {rows}",
+    "SELECT count(*) + 1, 'all', count(*) {rows} ORDER BY 1 LIMIT 1",
+    "SELECT count(*) {rows} AND body @@@ 'absent'",
+    "SELECT count(*) {rows} AND NOT body @@@ 'absent'",
+    "SELECT count(*) {rows} AND now() IS NULL",
+    "SELECT count(*) {rows} HAVING count(*) > 1",
+    "SELECT count(*), rank() OVER (ORDER BY count(*)), generate_series(1, 2) {rows}",
+    "SELECT DISTINCT count(*) {rows}",
+    "SELECT w, (SELECT count(*) FROM posts WHERE body @@@ w) FROM unnest(ARRAY[%(q)s, '', NULL]) w",
+    "SELECT n FROM generate_series(1, 2000) n, (SELECT count(*) {rows}) c WHERE n = count",
+]
+
+
+@pytest.mark.parametrize("statement", COUNTS)
+def test_a_total_adds_the_rows_of_changed_pages_to_the_others(db, word, statement):
+    db.execute("VACUUM posts")
+    db.execute("DELETE FROM posts WHERE id % 7 = 0 AND id < 300")
+    statement = statement.format(rows=ROWS)
+    assert fetches(db, statement, {"q": word}, kind="Count") < 600
+    same_without_indexes(db, statement, {"q": word})

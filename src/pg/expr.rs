@@ -107,6 +107,12 @@ impl Expr {
         unsafe { &*(ptr::from_ref(cells(list)) as *const [Self]) }
     }
 
+    /// The expressions, in the current memory context.
+    pub fn slice(exprs: impl IntoIterator<Item = Self>) -> &'static [Self] {
+        // SAFETY: a new list of expressions.
+        unsafe { Self::each_in(expr_list(exprs)) }
+    }
+
     /// `None` if there are none.
     pub fn list(exprs: impl IntoIterator<Item = Self>) -> Option<Self> {
         NonNull::new(expr_list(exprs).cast()).map(Self)
@@ -292,8 +298,8 @@ impl Expr {
     }
 
     /// The nodes for which `test` holds, from the top down.
-    pub fn find_all(self, mut test: impl FnMut(Self) -> bool) -> Vec<Self> {
-        let mut found = Vec::new();
+    pub fn find_all(self, mut test: impl FnMut(Self) -> bool) -> SmallVec<[Self; 8]> {
+        let mut found = SmallVec::new();
         self.any(|node| {
             found.extend(test(node).then_some(node));
             false

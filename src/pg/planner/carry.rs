@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, CustomPath, JoinPath, JoinType, NodeTag, Path, PlannerI
 use super::plan::{METHODS, hands_over};
 use super::relation::Relation;
 use crate::pg::expr::{Expr, expr_list, items, list_of};
-use crate::pg::scan::{Mode, Request};
+use crate::pg::scan::Request;
 use crate::pg::statement::binding::Call;
 use crate::pg::statement::shape::shape_of;
 
@@ -118,7 +118,7 @@ unsafe fn of_scan(root: *mut PlannerInfo, path: &CustomPath) -> Vec<Expr> {
     let settings =
         std::ptr::eq(path.methods, &METHODS.0).then(|| unsafe { Request::from_list(path.custom_private) }.settings);
     let Some(shape) =
-        settings.filter(|settings| settings.mode != Mode::Count).and_then(|settings| shape_of(settings.index))
+        settings.filter(|settings| !settings.mode.is_count()).and_then(|settings| shape_of(settings.index))
     else {
         return Vec::new();
     };

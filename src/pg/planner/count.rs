@@ -1,4 +1,5 @@
-//! `count(*)` of a match, whole or by a filter column. Scans give partial counts, which an ordinary aggregate adds up.
+//! `count(*)` of a match, whole or by a filter column. Scans give partial counts, which an ordinary aggregate adds up,
+//! or one scan gives the total.
 
 use std::ptr;
 
@@ -8,7 +9,7 @@ use super::cost;
 use super::paths::Scan;
 use super::relation::Relation;
 use crate::pg::expr::{Expr, expr_list, items, list_of};
-use crate::pg::scan::Mode;
+use crate::pg::scan::{Counts, Mode};
 
 /// Where no page is known to be all-visible a count ties with a plain scan, and should win: some may be by then.
 const LESS_THAN_A_SCAN: f64 = 0.9;
@@ -28,8 +29,16 @@ pub unsafe extern "C-unwind" fn add(
         ((*input).reloptkind == RelOptKind::RELOPT_BASEREL && query.hasAggs && query.groupingSets.is_null())
             .then_some(())?;
         let tables = tables_of(root, input)?;
-        let (groups, target) = (query.groupClause, partial_target(root, output, extra)?);
-        let paths = tables.into_iter().map(|table| scan(table, target)).collect::<Option<Vec<_>>>()?;
+        let (groups, target) = (query.groupClause, counting_target(root, output, extra)?);
+        // A constant condition is checked above the scan, and would take its one row away.
+        let is_total = groups.is_null() && extra.havingQual.is_null() && !(*root).hasPseudoConstantQuals;
+        if is_total && tables[0].rel == input {
+            let total = scan(tables[0], target, Counts::Total)?;
+            pg_sys::add_path(output, pg_sys::create_projection_path(root, output, total, (*output).reltarget).cast());
+            return Some(());
+        }
+        pg_sys::mark_partial_aggref(Expr::each_in((*target).exprs)[0].raw(), AggSplit::AGGSPLIT_INITIAL_SERIAL);
+        let paths = tables.into_iter().map(|table| scan(table, target, Counts::Partial)).collect::<Option<Vec<_>>>()?;
         let none = ptr::null_mut();
         let partial = match paths[..] {
             [path] if (*path).parent == input => path,
@@ -91,8 +100,8 @@ unsafe fn tables_of(root: *mut PlannerInfo, input: *mut RelOptInfo) -> Option<Ve
     }
 }
 
-/// The partial `count(*)`, and after it the column to group by, if the query needs no more than those.
-unsafe fn partial_target(
+/// A copy of the `count(*)`, and after it the column to group by, if the query needs no more than those.
+unsafe fn counting_target(
     root: *mut PlannerInfo,
     output: *mut RelOptInfo,
     extra: &pg_sys::GroupPathExtraData,
@@ -127,7 +136,6 @@ unsafe fn partial_target(
             });
         }
         let (count, target) = (count.filter(|_| !needs_more)?.copy(), pg_sys::create_empty_pathtarget());
-        pg_sys::mark_partial_aggref(count.raw(), AggSplit::AGGSPLIT_INITIAL_SERIAL);
         pg_sys::add_column_to_pathtarget(target, count.raw(), 0);
         key.inspect(|key| pg_sys::add_column_to_pathtarget(target, key.raw(), (*groups[0]).tleSortGroupRef));
         Some(target)
@@ -135,7 +143,7 @@ unsafe fn partial_target(
 }
 
 /// `None` unless an index of the table answers all its conditions and has the column.
-unsafe fn scan(table: Relation, parent_target: *mut PathTarget) -> Option<*mut Path> {
+unsafe fn scan(table: Relation, parent_target: *mut PathTarget, counts: Counts) -> Option<*mut Path> {
     // SAFETY: the target is copied before it is changed.
     let (target, key, collation) = unsafe {
         let target = pg_sys::copy_pathtarget(parent_target);
@@ -152,12 +160,19 @@ unsafe fn scan(table: Relation, parent_target: *mut PathTarget) -> Option<*mut P
         let scan = Scan::new(table, shape, ptr::null_mut(), &[]);
         (scan.clauses.has_match && scan.clauses.on_rows.is_empty()).then_some(())?;
         let fetched = scan.selected * (1.0 - rel.allvisfrac) * LESS_THAN_A_SCAN;
-        let path = scan.path(&scan.request(Mode::Count, key), cost::of_fetches(table, fetched, &scan.clauses));
-        // SAFETY: estimates for the planner's own expression.
-        let groups = unsafe {
-            pg_sys::estimate_num_groups(table.root, expr_list(key), scan.selected, ptr::null_mut(), ptr::null_mut())
+        let path = scan.path(&scan.request(Mode::Count(counts), key), cost::of_fetches(table, fetched, &scan.clauses));
+        let rows = match counts {
+            Counts::Total => 1.0,
+            // SAFETY: estimates for the planner's own expression.
+            Counts::Partial => unsafe {
+                let (key, none) = (expr_list(key), ptr::null_mut::<()>());
+                fetched + pg_sys::estimate_num_groups(table.root, key, scan.selected, none.cast(), none.cast())
+            },
         };
-        (path.path.pathtarget, path.path.rows, path.flags) = (target, (groups + fetched).min(scan.selected).ceil(), 0);
+        if counts == Counts::Total {
+            path.path.startup_cost = path.path.total_cost;
+        }
+        (path.path.pathtarget, path.path.rows, path.flags) = (target, rows.min(scan.selected).ceil(), 0);
         Some(&raw mut path.path)
     })
 }

@@ -130,7 +130,7 @@ impl Scan {
         let limits =
             unsafe { [(*planner.parse).limitCount, (*planner.parse).limitOffset].map(|limit| Expr::new(limit)) };
         if limits[0].is_some() && limits.iter().flatten().all(|limit| limit.is_fixed_for(0) && !limit.has_vars()) {
-            request.limits.extend(limits.into_iter().flatten());
+            request.limits = Expr::slice(limits.into_iter().flatten());
         }
         let wanted =
             if planner.limit_tuples > 0.0 { self.settings.rows_to_fetch(planner.limit_tuples) } else { self.selected };
@@ -144,10 +144,10 @@ impl Scan {
     pub fn request(&self, mode: Mode, key: Option<Expr>) -> Request {
         Request {
             settings: Settings { mode, ..self.settings },
-            conditions: Vec::new(),
+            conditions: &[],
             key,
             alternative: self.alternative(),
-            limits: Vec::new(),
+            limits: &[],
         }
     }
 

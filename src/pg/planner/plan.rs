@@ -11,7 +11,7 @@ use super::relation::{Relation, condition_of};
 use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::ffi::{replace_nestloop_param_placeholdervar, replace_nestloop_param_var};
 use crate::pg::scan;
-use crate::pg::scan::{Methods, Mode, Request};
+use crate::pg::scan::{Methods, Request};
 use crate::pg::statement::binding::{Call, Kind};
 use crate::pg::statement::shape::{Shape, shape_of};
 
@@ -38,25 +38,21 @@ unsafe extern "C-unwind" fn plan(
         let clauses = relation.divide(clauses, &shape);
         let conditions: Vec<_> = clauses.on_rows.iter().map(|&clause| condition_of(clause)).collect();
         let mut columns = Expr::each_in((*(*path).path.pathtarget).exprs).to_vec();
-        if request.settings.mode != Mode::Count {
+        if !request.settings.mode.is_count() {
             columns =
                 scan_row(relation, &shape, columns.into_iter().chain(conditions.iter().copied()).chain(request.key));
         }
-        request.conditions = clauses.in_index.iter().map(|&clause| condition_of(clause)).collect();
-        if !(*path).path.param_info.is_null() {
-            request
-                .conditions
-                .iter_mut()
-                .chain(&mut request.key)
-                .for_each(|expr| *expr = with_parameters(relation, *expr));
-        }
+        let is_parameterized = !(*path).path.param_info.is_null();
+        let for_scan = |expr| if is_parameterized { with_parameters(relation, expr) } else { expr };
+        request.conditions = Expr::slice(clauses.in_index.iter().map(|&clause| for_scan(condition_of(clause))));
+        request.key = request.key.map(for_scan);
         // Postgres looks here for the parameters whose change calls for a rescan.
         let private = columns
             .iter()
-            .chain(&request.conditions)
+            .chain(request.conditions)
             .chain(&request.key)
             .chain(&request.alternative)
-            .chain(&request.limits);
+            .chain(request.limits);
         plan.custom_exprs = expr_list(private.flat_map(|expr| expr.find_all(|node| node.tag() == NodeTag::T_Param)));
         let entry =
             |(column, number): (Expr, i16)| pg_sys::makeTargetEntry(column.raw(), number, std::ptr::null_mut(), false);

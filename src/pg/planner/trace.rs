@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::ptr;
 
 use pgrx::pg_sys::{self, Node, NodeTag, Oid, Query, RTEKind, RangeTblEntry};
+use smallvec::SmallVec;
 
 use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 
@@ -12,7 +13,7 @@ const MOST_BRANCHES: usize = 10_000;
 
 /// A query, and before it those that it is nested in. Every pointer is valid while the planner runs.
 #[derive(Clone)]
-pub struct Scope(Vec<*mut Query>);
+pub struct Scope(SmallVec<[*mut Query; 4]>);
 
 /// An expression rewritten over one table as relation 1.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub struct Traced {
     pub role: Oid,
     pub with_children: bool,
     /// The way that led to the table, from the table outwards. It tells apart two readings of one table.
-    steps: Vec<(Scope, *mut RangeTblEntry)>,
+    steps: SmallVec<[(Scope, *mut RangeTblEntry); 1]>,
 }
 
 impl Scope {
@@ -31,7 +32,7 @@ impl Scope {
     /// `root` is that of a query being planned.
     pub unsafe fn of(root: *mut pg_sys::PlannerInfo) -> Self {
         // SAFETY: the caller's promise holds for the levels above as well.
-        let mut queries: Vec<_> = unsafe {
+        let mut queries: SmallVec<_> = unsafe {
             std::iter::successors(root.as_ref(), |level| level.parent_root.as_ref()).map(|level| level.parse).collect()
         };
         queries.reverse();
@@ -45,11 +46,11 @@ impl Scope {
 
     fn up(&self, levels: u32) -> Option<Self> {
         let kept = self.0.len().checked_sub(levels as usize).filter(|&kept| kept > 0)?;
-        Some(Self(self.0[..kept].to_vec()))
+        Some(Self(SmallVec::from_slice(&self.0[..kept])))
     }
 
     fn enter(&self, query: *mut Query) -> Option<Self> {
-        (!query.is_null()).then(|| Self([&self.0[..], &[query]].concat()))
+        (!query.is_null()).then(|| Self(self.0.iter().copied().chain([query]).collect()))
     }
 
     fn entry(&self, number: i32) -> Option<*mut RangeTblEntry> {
@@ -137,7 +138,7 @@ impl Scope {
                 table: (*entry).relid,
                 role,
                 with_children: (*entry).inh || (*entry).relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE,
-                steps: Vec::new(),
+                steps: SmallVec::new(),
             }
         }
     }

@@ -5,7 +5,6 @@ use std::ptr;
 
 use pgrx::pg_sys::{self, CustomScanState, ExplainState, List};
 
-use super::request::Mode;
 use super::rows::Rows;
 use crate::pg::expr::{Expr, expr_list};
 
@@ -30,7 +29,7 @@ pub unsafe fn explain(rows: &Rows, node: *mut CustomScanState, ancestors: *mut L
         }
         request.alternative.inspect(|&matches| show(c"Or Index Cond", matches));
         if let Some(key) = request.key {
-            show(if request.settings.mode == Mode::Count { c"Group Key" } else { c"Order By" }, key);
+            show(if request.settings.mode.is_count() { c"Group Key" } else { c"Order By" }, key);
         }
         if (*output).analyze {
             for (label, count) in [

@@ -26,7 +26,7 @@ use pgrx::{PgMemoryContexts, pg_guard};
 
 pub use self::condition::Condition;
 pub use self::order::Order;
-pub use self::request::{Direction, Mode, Request, Settings};
+pub use self::request::{Counts, Direction, Mode, Request, Settings};
 use self::rows::Rows;
 use super::expr::{items, list_of};
 use super::statement::heap::has_row;
@@ -74,7 +74,7 @@ pub fn methods(mode: Mode) -> *const pg_sys::CustomScanMethods {
     let Methods(provider) = match mode {
         Mode::Match => &MATCH,
         Mode::Ranked(_) => &RANKED,
-        Mode::Count => &COUNT,
+        Mode::Count(_) => &COUNT,
     };
     ptr::from_ref(provider).cast()
 }

@@ -63,7 +63,7 @@ impl Pass {
             pass.rows = bitmap.select(source);
         }
         pass.narrow(request, source, &[]);
-        if settings.mode == Mode::Count && pass.rechecks.is_empty() {
+        if settings.mode.is_count() && pass.rechecks.is_empty() {
             pass.count_visible(request, source, table);
         }
         let mut hits = Vec::new();

@@ -14,8 +14,21 @@ pub enum Mode {
     Match,
     /// Rows in the order of an expression over scores.
     Ranked(Direction),
-    /// Partial counts, for an aggregate to add up.
-    Count,
+    Count(Counts),
+}
+
+impl Mode {
+    pub fn is_count(self) -> bool {
+        matches!(self, Self::Count(_))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Counts {
+    /// Any number of rows, for an aggregate to add up.
+    Partial,
+    /// One row.
+    Total,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,21 +58,21 @@ impl Settings {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub struct Request {
     pub settings: Settings,
     /// What the index answers. The plan's own conditions are the rest.
-    pub conditions: Vec<Expr>,
+    pub conditions: &'static [Expr],
     /// The sort key of a ranked scan, or the column that a count groups by.
     pub key: Option<Expr>,
     /// Matches whose rows are added to the bitmap's.
     pub alternative: Option<Expr>,
     /// `LIMIT` and `OFFSET`: only a hint of how many rows will be asked for.
-    pub limits: Vec<Expr>,
+    pub limits: &'static [Expr],
 }
 
 impl Request {
-    pub fn to_list(&self) -> *mut List {
+    pub fn to_list(self) -> *mut List {
         let mut room = [0; 2 * size_of::<Settings>()];
         let settings = postcard::to_slice(&self.settings, &mut room).expect("settings are plain data");
         let settings = Expr::of_bytes(pg_sys::BYTEAOID, settings);
@@ -79,10 +92,10 @@ impl Request {
             let settings = varlena_to_byte_slice((*settings.cast::<pg_sys::Const>()).constvalue.cast_mut_ptr());
             Self {
                 settings: postcard::from_bytes(settings).expect("these bytes were written by this library"),
-                conditions: Expr::each_in(conditions.cast()).to_vec(),
+                conditions: Expr::each_in(conditions.cast()),
                 key: Expr::new(key),
                 alternative: Expr::new(alternative),
-                limits: Expr::each_in(limits.cast()).to_vec(),
+                limits: Expr::each_in(limits.cast()),
             }
         }
     }

@@ -9,7 +9,7 @@ use pgrx::{IntoDatum, check_for_interrupts};
 use super::bitmap::Bitmap;
 use super::evaluator::{Compiled, Evaluator};
 use super::pass::{Group, Pass};
-use super::request::{Direction, Mode, Request};
+use super::request::{Counts, Direction, Mode, Request};
 use super::scores::Scores;
 use super::source::Source;
 use super::table::Table;
@@ -124,6 +124,11 @@ impl Rows {
         }
         if let (None, Mode::Ranked(direction)) = (&pass.ranked, self.request.settings.mode) {
             pass.hits = self.sort(&mut pass, direction, source).into_iter();
+        }
+        if self.request.settings.mode == Mode::Count(Counts::Total) {
+            let fetched = std::iter::from_fn(|| self.load_next(&mut pass, source)).count() as u64;
+            let count = fetched + pass.groups.map(|group| group.count).sum::<u64>();
+            pass.groups = vec![Group { key: None, count }].into_iter();
         }
         Box::new(pass)
     }

@@ -17,6 +17,8 @@ use crate::row::Tid;
 const PAGE: usize = pg_sys::BLCKSZ as usize;
 const HEADER: usize = std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp);
 const PREFETCHED: usize = 16;
+/// A table of fewer pages than this fits the processor's caches, where looking ahead is only more work.
+const FEWEST_PREFETCHED_PAGES: i32 = 512;
 
 /// Holds one row at a time. After an error, the abort releases its pins.
 pub struct Table {
@@ -81,7 +83,8 @@ impl Table {
         // SAFETY: shared buffers stay mapped, and each address is within one. Without a pin a line pointer may be stale
         // or another page's, which can only make a hint useless.
         unsafe {
-            if (*self.relation).rd_tableam != pg_sys::GetHeapamTableAmRoutine() {
+            let is_small = (1..FEWEST_PREFETCHED_PAGES).contains(&(*(*self.relation).rd_rel).relpages);
+            if is_small || (*self.relation).rd_tableam != pg_sys::GetHeapamTableAmRoutine() {
                 return;
             }
             for tid in tids.take(PREFETCHED).dedup_by(|&a, &b| block_of(a) == block_of(b)) {

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::varlena_to_byte_slice;
+use smallvec::SmallVec;
 
 use super::shape::{Family, Shape};
 use crate::pg::expr::Expr;
@@ -74,7 +75,7 @@ pub fn identify(function: Oid) -> Kind {
 
 impl Binding {
     pub fn to_expr(&self, kind: Kind) -> Expr {
-        let mut words = Vec::with_capacity(16);
+        let mut words = SmallVec::<[u32; 16]>::new();
         words.extend([kind as u32, self.origins.len() as u32]);
         for origin in &self.origins {
             words.extend([
