@@ -18,11 +18,20 @@ pub fn put_string(out: &mut Vec<u8>, string: &[u8]) {
     out.extend_from_slice(string);
 }
 
+/// Half a byte that says that the rest of the number follows.
+const LARGE: u64 = 15;
+
+/// Two numbers, in one byte if both are small.
+pub fn put_pair(out: &mut Vec<u8>, pair: [u64; 2]) {
+    out.push((pair[0].min(LARGE) << 4 | pair[1].min(LARGE)) as u8);
+    pair.iter().filter_map(|number| number.checked_sub(LARGE)).for_each(|rest| put_varint(out, rest));
+}
+
 /// Writes `string` as the length that it shares with `base`, then the rest.
 pub fn put_difference(out: &mut Vec<u8>, base: &[u8], string: &[u8]) {
     let shared = base.iter().zip(string).take_while(|(a, b)| a == b).count();
-    put_size(out, shared);
-    put_string(out, &string[shared..]);
+    put_pair(out, [shared as u64, (string.len() - shared) as u64]);
+    out.extend_from_slice(&string[shared..]);
 }
 
 /// The unread rest of some bytes.
@@ -73,12 +82,18 @@ impl<'a> Reader<'a> {
         self.take(len)
     }
 
-    /// Reads what `put_difference` wrote, as the part of `base` that is shared and the rest.
-    pub fn difference<'b>(&mut self, base: &'b [u8]) -> Option<[&'b [u8]; 2]>
-    where
-        'a: 'b,
-    {
-        Some([base.get(..self.size()?)?, self.string()?])
+    #[inline(always)]
+    pub fn pair(&mut self) -> Option<[u64; 2]> {
+        let both = u64::from(self.byte()?);
+        let mut whole = |half| if half < LARGE { Some(half) } else { self.varint()?.checked_add(LARGE) };
+        Some([whole(both >> 4)?, whole(both & LARGE)?])
+    }
+
+    /// Reads what `put_difference` wrote: the length that is shared, and the rest.
+    #[inline(always)]
+    pub fn difference(&mut self) -> Option<(usize, &'a [u8])> {
+        let [shared, len] = self.pair()?;
+        Some((shared.try_into().ok()?, self.take(len.try_into().ok()?)?))
     }
 }
 

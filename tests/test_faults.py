@@ -29,7 +29,7 @@ def prepare(db, text):
     db.execute("DROP TABLE IF EXISTS notes")
     notes = Notes(db, text).create(300)
     db.execute(
-        "INSERT INTO notes (body) SELECT string_agg('u' || n, ' ') FROM generate_series(1, 15000) n"
+        "INSERT INTO notes (body) SELECT string_agg('u' || n, ' ') FROM generate_series(1, 25000) n"
     )
     db.execute("REINDEX INDEX notes_search")
     for _ in range(2):

@@ -14,6 +14,7 @@ from harness import ROOT, Database, Reference, TextGenerator, assert_top
 
 FORMATS = ROOT / "tests/formats"
 PAGE = 8192
+EXTRA_ROWS = 65_000
 SCHEMA = """
     CREATE TABLE stored (id int, title text, body text, stars int, tags text[]);
     CREATE INDEX stored_search ON stored USING bm25 (title, body, stars, tags bm25_keyword_ops)"""
@@ -23,6 +24,7 @@ CONDITIONS = [
     "title @@@ 'wifi cafe 東京'",
     "stored @@@ bm25_phrase('the fox runs')",
     "stored @@@ bm25_prefix('runni')",
+    "stored @@@ bm25_prefix('x')",
     "stored @@@ bm25_any('versoin', typos => 1)",
     "stored @@@ 'fox' AND stars BETWEEN 2 AND 4",
     "stored @@@ 'fox' AND tags && '{tag1}'",
@@ -46,6 +48,8 @@ def store_present_format(cluster):
     with Database.open(cluster) as db:
         db.execute(SCHEMA)
         db.load("stored", rows(range(800)))
+        # Enough rows, and words with one first letter, for those to be pooled.
+        db.load("stored (title)", ([f"x{n}" if n < 2100 else None] for n in range(EXTRA_ROWS)))
         db.execute("REINDEX TABLE stored; DELETE FROM stored WHERE id % 20 = 0")
         db.execute("VACUUM stored")
         db.load("stored", rows(range(800, 1000)))
@@ -79,17 +83,17 @@ def test_a_stored_index_answers_as_a_fresh_one_does(version, new_cluster):
     with Database.open(cluster.start()) as db:
         info = "SELECT format_version, rows, segments > 1, pending_rows > 0, dead_rows"
         assert db.rows(f"{info} FROM bm25_info('stored_search')") == [
-            (version, 960, True, True, 40)
+            (version, 960 + EXTRA_ROWS, True, True, 40)
         ]
         db.execute("SELECT bm25_check('stored_search')")
-        bodies = {key: [body] for key, body in db.rows("SELECT id, body FROM stored")}
+        bodies = {key: [body] for key, body in db.rows("SELECT id, body FROM stored WHERE id >= 0")}
         query = max(bodies.values(), key=lambda body: len(body[0]))[0]
         top = """SELECT id, bm25_score(body, %(query)s) AS score FROM stored
                  WHERE body @@@ %(query)s ORDER BY score DESC LIMIT 50"""
         assert_top(db.rows(top, {"query": query}), Reference(bodies).scores(query), 50)
 
         def answers():
-            ranked = "SELECT id, bm25_score(stored, 'run fox') FROM stored WHERE {} ORDER BY id"
+            ranked = "SELECT id, bm25_score(stored, 'run fox') FROM stored WHERE {} ORDER BY ctid"
             return [db.rows(ranked.format(condition)) for condition in CONDITIONS]
 
         before = answers()

@@ -1,16 +1,25 @@
 //! Runs a speller's automaton over the first letters of 64 words at once, to rule nearly all of a dictionary out.
 
 use super::spelling::{BAND, Bits, MAX_TYPOS, Speller};
+use crate::bytes::set_bits;
 use crate::simd::{mask_of, prefetch, vectorized};
 
 const DEPTH: usize = 8;
 const LANES: usize = 64;
-const AHEAD: usize = 8;
+const AHEAD: usize = 4;
 
-/// The bytes of a sketch of so many words. It has a plane for each of the first places, with a byte for each word's
-/// letter there, or 0 past its end. Most words are out after two or three planes, so the rest is not even loaded.
+/// For each of the first places, a byte for each of some words' letter there, or 0 past its end.
+type Group = [[u8; LANES]; DEPTH];
+
+/// A sketch has a group for each run of words. After those come groups whose words are what the words of each run begin
+/// with: the words are in order, so that rules most runs out.
+fn groups(words: usize) -> [usize; 2] {
+    [words.div_ceil(LANES), words.div_ceil(LANES * LANES)]
+}
+
+/// The bytes of a sketch of so many words.
 pub fn len(words: usize) -> usize {
-    words.next_multiple_of(LANES) * DEPTH
+    groups(words).iter().sum::<usize>() * size_of::<Group>()
 }
 
 /// Letters that share a byte only let more words through.
@@ -18,60 +27,71 @@ fn byte_of(letter: u32) -> u8 {
     if letter < 0x80 { letter as u8 } else { letter as u8 | 0x80 }
 }
 
-pub fn draw(sketch: &mut [u8], number: usize, word: &str) {
-    let planes = sketch.chunks_mut(sketch.len() / DEPTH);
-    planes.zip(word.chars()).for_each(|(plane, letter)| plane[number] = byte_of(letter.into()));
+/// The sketch starts as zeros, and its `words` are drawn in order.
+pub fn draw(sketch: &mut [u8], words: usize, number: usize, word: &str) {
+    let (runs, beginnings) = bytemuck::cast_slice_mut::<_, Group>(sketch).split_at_mut(groups(words)[0]);
+    let (run, lane, mut letters, mut is_shared) = (number / LANES, number % LANES, word.chars(), true);
+    for (own, shared) in runs[run].iter_mut().zip(&mut beginnings[run / LANES]) {
+        own[lane] = letters.next().map_or(0, |letter| byte_of(letter.into()));
+        is_shared &= lane == 0 || shared[run % LANES] == own[lane];
+        shared[run % LANES] = if is_shared { own[lane] } else { 0 };
+    }
+}
+
+/// What the automaton needs at each depth.
+struct Steps {
+    bands: [[u8; BAND]; DEPTH],
+    /// The bits that let a word pass if it ends there, and if it goes on.
+    at_end: [u8; DEPTH],
+    going_on: [u8; DEPTH],
 }
 
 impl Speller {
-    /// The numbers of the words that it may admit, rising. Unused lanes can be among them.
-    pub fn sift(&self, sketch: &[u8]) -> Vec<u32> {
+    /// The numbers of the words that it may admit, rising.
+    pub fn sift(&self, sketch: &[u8], words: usize) -> Vec<u32> {
+        let (runs, beginnings) = bytemuck::cast_slice::<_, Group>(sketch).split_at(groups(words)[0]);
         let bands = std::array::from_fn(|depth| self.band(depth).map(byte_of));
-        let ends = std::array::from_fn(|depth| self.end_bit(depth + 1));
-        let mut numbers = Vec::new();
-        match self.typos {
-            0 | 1 => sift::<1>(sketch.as_chunks().0, &bands, &ends, self.prefix, &mut numbers),
-            _ => sift::<MAX_TYPOS>(sketch.as_chunks().0, &bands, &ends, self.prefix, &mut numbers),
-        }
-        numbers
+        // A word that is still alive where the sketch ends must be looked at.
+        let at_end = std::array::from_fn(|depth| if depth + 1 == DEPTH { !0 } else { self.end_bit(depth + 1) });
+        let steps = Steps { bands, at_end, going_on: if self.prefix { at_end } else { [0; DEPTH] } };
+        let sift = if self.typos < MAX_TYPOS { sift::<1> } else { sift::<MAX_TYPOS> };
+        let all: Vec<u32> = (0..beginnings.len() as u32).collect();
+        let alive = sift(beginnings, &all, &Steps { at_end: [!0; DEPTH], ..steps }, runs.len());
+        sift(runs, &alive, &steps, words)
     }
 }
 
 vectorized! {
-    fn sift<const TYPOS: usize>(
-        sketch: &[[u8; LANES]],
-        bands: &[[u8; BAND]; DEPTH],
-        ends: &[u8; DEPTH],
-        is_prefix: bool,
-        numbers: &mut Vec<u32>,
-    ) {
-        let groups = sketch.len() / DEPTH;
-        for group in 0..groups {
-            // The deeper planes are read too seldom for the CPU to see a pattern.
-            (0..3 * TYPOS + 1).filter_map(|depth| sketch.get(depth * groups + group + AHEAD)).for_each(prefetch);
-            let (mut bits, mut passed) = (Bits::<LANES>::START, [0u8; LANES]);
-            for depth in 0..DEPTH {
-                let (letters, mut equal) = (&sketch[depth * groups + group], [0; LANES]);
-                for (at, &typed) in bands[depth].iter().enumerate() {
+    /// The words of the `chosen` groups that pass, of `words` in all.
+    fn sift<const TYPOS: usize>(groups: &[Group], chosen: &[u32], steps: &Steps, words: usize) -> Vec<u32> {
+        let mut numbers = Vec::new();
+        for (nth, &number) in chosen.iter().enumerate() {
+            if let Some(&later) = chosen.get(nth + AHEAD) {
+                groups[later as usize][..3 * TYPOS + 1].iter().for_each(prefetch);
+            }
+            let (group, mut bits, mut passed) = (&groups[number as usize], Bits::<LANES>::START, [0u8; LANES]);
+            for (depth, letters) in group.iter().enumerate() {
+                let mut equal = [0; LANES];
+                for (at, &typed) in steps.bands[depth].iter().enumerate() {
                     equal.iter_mut().zip(letters).for_each(|(equal, &own)| *equal |= u8::from(own == typed) << at);
                 }
                 bits.advance(&equal);
-                // A word that is still alive where the sketch ends must be looked at.
-                let end = if depth + 1 == DEPTH { !0 } else { ends[depth] };
-                if end != 0 {
-                    let next = sketch.get((depth + 1) * groups + group).filter(|_| !is_prefix).unwrap_or(&[0; LANES]);
+                let (at_end, going_on) = (steps.at_end[depth], steps.going_on[depth]);
+                if at_end != 0 {
+                    let next = group.get(depth + 1).unwrap_or(&[0; LANES]);
                     for ((passed, bits), &next) in passed.iter_mut().zip(&bits.within[TYPOS]).zip(next) {
-                        *passed |= bits & if next == 0 { end } else { 0 };
+                        *passed |= bits & if next == 0 { at_end } else { going_on };
                     }
                 }
                 if depth + 1 >= 2 * TYPOS && bits.within[TYPOS] == [0; LANES] {
                     break;
                 }
             }
-            if passed == [0; LANES] {
-                continue;
+            if passed != [0; LANES] {
+                let lanes = set_bits(mask_of(passed.map(|bits| bits != 0))).map(|lane| number as usize * LANES + lane);
+                numbers.extend(lanes.filter(|&word| word < words).map(|word| word as u32));
             }
-            numbers.extend(crate::bytes::set_bits(mask_of(passed.map(|bits| bits != 0))).map(|lane| (group * LANES + lane) as u32));
         }
+        numbers
     }
 }

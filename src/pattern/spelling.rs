@@ -27,7 +27,7 @@ pub struct Speller {
     letters: Vec<u32>,
     len: usize,
     pub typos: usize,
-    pub(super) prefix: bool,
+    pub prefix: bool,
 }
 
 /// The automaton after `depth` letters of a word.
@@ -78,10 +78,16 @@ impl Speller {
 
     pub fn admits(&self, word: &str) -> Option<Admission> {
         if self.typos == 0 {
-            let is_admitted = if self.prefix { word.starts_with(&self.word) } else { word == self.word };
-            return is_admitted.then_some(Admission::Exact);
+            return self.admits_exactly(word.as_bytes()).then_some(Admission::Exact);
         }
         word.chars().try_fold(self.start(), |state, letter| self.step(&state, letter))?.admission
+    }
+
+    #[inline]
+    pub fn admits_exactly(&self, word: &[u8]) -> bool {
+        let fits = if self.prefix { word.len() >= self.word.len() } else { word.len() == self.word.len() };
+        // Words are too short for a call of `memcmp` to pay.
+        fits && word.iter().zip(self.word.bytes()).all(|(&own, typed)| own == typed)
     }
 
     pub fn start(&self) -> State {

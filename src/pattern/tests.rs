@@ -33,9 +33,22 @@ proptest! {
             let edits = ends.map(|end| distance(&letters(&typed), &word_letters[..end])).min().unwrap();
             let wanted = (edits <= typos.into()).then_some(if edits == 0 { Admission::Exact } else { Admission::Corrected });
             prop_assert_eq!(speller.admits(word), wanted, "{}", word);
-            let mut drawn = vec![0; sketch::len(70)];
-            sketch::draw(&mut drawn, 67, word);
-            prop_assert!(wanted.is_none() || speller.sift(&drawn).contains(&67), "{}", word);
+        }
+    }
+
+    #[test]
+    fn a_sketch_rules_out_no_admitted_word(
+        typed in "[abcé]{1,10}",
+        words in prop::collection::btree_set("(abca|bbéabcac|c)?[abcé]{1,6}", 1..700),
+        typos in 1..3u8,
+        prefix: bool,
+    ) {
+        let (speller, mut drawn) = (Speller::new(&typed, typos, prefix), vec![0; sketch::len(words.len())]);
+        words.iter().enumerate().for_each(|(number, word)| sketch::draw(&mut drawn, words.len(), number, word));
+        let passed = speller.sift(&drawn, words.len());
+        prop_assert!(passed.iter().all(|&number| (number as usize) < words.len()));
+        for (number, word) in (0..).zip(&words) {
+            prop_assert!(speller.admits(word).is_none() || passed.contains(&number), "{}", word);
         }
     }
 

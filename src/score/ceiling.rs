@@ -66,6 +66,14 @@ impl Ceiling {
         if x > 0.0 { score } else { 0.0 }
     }
 
+    /// A row that adds `least` has at least so many halves of tf in some field, however short it is.
+    pub fn halves_to_reach(&self, least: f32) -> u32 {
+        const MOST: u32 = 64;
+        // Raised by far more than its rounding error.
+        let x_of_half: f32 = self.slopes.iter().map(|slope| 0.501 / (slope.flat + slope.per_word)).sum();
+        (1..MOST).find(|&halves| self.at(halves as f32 * x_of_half) * 1.001 >= least).unwrap_or(MOST)
+    }
+
     /// Replaces each x by its score.
     pub fn saturate(&self, values: &mut [f32]) {
         saturate(self, values);

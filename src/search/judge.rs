@@ -95,7 +95,7 @@ impl<'a> Judge<'a> {
             let postings = match self.placed.get_mut(term) {
                 Some(postings) => postings,
                 None => {
-                    let postings = segment.term(term.as_bytes()).map(|term| Postings::new(segment, &term));
+                    let postings = segment.term(term.as_bytes()).map(|term| Postings::new(segment, term.listing()));
                     self.placed.entry(term.into()).or_insert(postings)
                 }
             };

@@ -4,8 +4,9 @@ use super::Work;
 use super::decoded::{Decoded, Marks, Wanted};
 use crate::bytes::set_bits;
 use crate::pattern::Fields;
-use crate::segment::{BLOCK, Block, Found, Postings, Segment, WINDOW};
+use crate::segment::{BLOCK, Block, Listing, Postings, Segment, WINDOW};
 use crate::simd::vectorized;
+use itertools::Itertools;
 use std::ops::Range;
 
 /// Up to this many rows are looked up in a block one by one, without decoding it.
@@ -25,26 +26,28 @@ pub struct List<'a> {
 }
 
 impl<'a> List<'a> {
-    pub fn new(segment: &'a Segment, found: &Found, fields: Fields) -> Self {
-        let postings = Postings::new(segment, &found.term);
+    /// `halves` has what each of the term's words adds to tf, or one number for all.
+    pub fn new(segment: &'a Segment, term: Listing, halves: &[u32], fields: Fields) -> Self {
+        let postings = Postings::new(segment, term);
         let mut list = Self { postings, fields, halves: 0, by_word: None, is_whole: false, starts: Vec::new() };
-        list.admit(found);
+        list.admit(term, halves);
         list
     }
 
     /// Turns to another term, keeping the buffers.
-    pub fn reopen(&mut self, found: &Found) {
-        self.postings.open(&found.term);
-        self.admit(found);
+    #[inline]
+    pub fn reopen(&mut self, term: Listing, halves: &[u32]) {
+        self.postings.open(term);
+        self.admit(term, halves);
     }
 
-    fn admit(&mut self, found: &Found) {
-        let alike = found.halves().max().filter(|&most| found.halves().all(|halves| halves == most));
+    #[inline]
+    fn admit(&mut self, term: Listing, halves: &[u32]) {
+        let alike = halves.iter().copied().all_equal_value().ok();
         let block = || Block::new(self.postings.segment().schema().fields);
-        self.by_word = alike.is_none().then(|| Box::new((found.halves().collect(), block())));
+        self.by_word = alike.is_none().then(|| Box::new((halves.to_vec(), block())));
         self.halves = alike.unwrap_or(1);
-        let rows = &found.term.counts.term;
-        self.is_whole = alike.is_some() && rows.rows_in(self.fields) == rows.rows();
+        self.is_whole = alike.is_some() && term.fields & !self.fields == 0;
         Work::note(|work| work.blocks += self.blocks() as u64);
     }
 

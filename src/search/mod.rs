@@ -6,6 +6,7 @@
 mod best;
 mod candidates;
 mod decoded;
+mod estimate;
 mod judge;
 mod list;
 mod matching;
@@ -21,6 +22,7 @@ mod statistics;
 #[cfg(test)]
 mod tests;
 mod top;
+mod totals;
 mod work;
 
 pub use crate::segment::Condition;
@@ -28,6 +30,7 @@ pub use best::Hit;
 pub use ranking::{Formula, Ranking};
 pub use selection::Selection;
 pub use signal::{Combine, Signal};
+pub use statistics::Population;
 pub use work::Work;
 
 use crate::row::{Row, Schema, Tid};

@@ -5,8 +5,10 @@
 use super::decoded::{Decoded, Marks, Wanted};
 use super::list::List;
 use super::scratch::Scratch;
-use crate::pattern::Unit;
-use crate::segment::{BLOCK, RowSet, Segment, WINDOW};
+use super::totals::{Totals, sort_rows};
+use crate::pattern::{Admission, Unit};
+use crate::segment::{BLOCK, Buffer, Listing, RowSet, Segment, WINDOW};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Terms with up to this many postings are pooled: their blocks span several windows, each of which would decode them.
@@ -27,16 +29,16 @@ impl<'a> Reader<'a> {
         let mut reader = Self { lists, pool, pool_starts };
         let mut rare = None::<List>;
         reader.pool.clear(fields);
-        for found in found {
-            let found = &*found;
+        let mut add = |term: Listing, halves: &[u32]| {
             crate::interrupt::check();
-            if found.term.counts.term.rows() > RARE {
-                reader.lists.push(List::new(segment, found, fields).with_windows());
-                continue;
+            if term.rows > RARE {
+                return reader.lists.push(List::new(segment, term, halves, fields).with_windows());
             }
-            rare.iter_mut().for_each(|list| list.reopen(found));
-            rare.get_or_insert_with(|| List::new(segment, found, fields)).pour(&mut reader.pool);
-        }
+            rare.iter_mut().for_each(|list| list.reopen(term, halves));
+            rare.get_or_insert_with(|| List::new(segment, term, halves, fields)).pour(&mut reader.pool);
+        };
+        found.terms.iter().for_each(|own| add(own.term.listing(), &own.halves().collect::<SmallVec<[_; 8]>>()));
+        found.unnamed.iter().for_each(|&term| add(term, &[Admission::Exact.halves()]));
         if rare.is_some() {
             reader.merge_pool(segment);
         }
@@ -50,15 +52,18 @@ impl<'a> Reader<'a> {
         if !rows.is_sorted_by(|a, b| a < b) {
             let mut set = RowSet::empty(segment.rows());
             rows.iter().for_each(|&row| set.insert(row));
-            let (count, rank) = (set.count() as usize, set.ranks());
-            let places: Vec<u32> = rows.iter().map(|&row| rank(row)).collect();
+            let (count, mut places) = (set.count() as usize, rows.to_vec());
+            set.rank(&mut places);
+            let mut spare = Buffer::default();
+            spare.reset(count);
+            rows.iter().zip(&places).for_each(|(&row, &at)| spare[at as usize] = row);
+            std::mem::swap(rows, &mut spare);
             for tfs in tfs {
-                let (apart, sums) = (tfs.to_vec(), tfs.reset(count));
+                let sums = spare.reset(count);
                 sums.fill(0);
-                apart.iter().zip(&places).for_each(|(&tf, &at)| sums[at as usize] = sums[at as usize].wrapping_add(tf));
+                tfs.iter().zip(&places).for_each(|(&tf, &at)| sums[at as usize] = sums[at as usize].wrapping_add(tf));
+                std::mem::swap(tfs, &mut spare);
             }
-            let (apart, merged) = (rows.to_vec(), rows.reset(count));
-            apart.iter().zip(&places).for_each(|(&row, &at)| merged[at as usize] = row);
         }
         let start = |window| rows.partition_point(|&row| (row as usize) < window * WINDOW) as u32;
         self.pool_starts.extend((0..=segment.windows()).map(start));
@@ -85,18 +90,16 @@ impl<'a> Reader<'a> {
         self.lists.iter_mut().for_each(|list| list.mark(window, &mut scratch.decoded, marks));
     }
 
-    /// Marks the window's postings, and adds up their frequencies in `scratch` for `take_totals`.
-    pub fn total(&mut self, window: usize, scratch: &mut Scratch, marks: &mut Marks) {
-        let Scratch { decoded, totals, .. } = scratch;
-        totals.resize_with(totals.len().max(self.pool.tfs.len()), bytemuck::zeroed_box);
+    /// Lists the window's rows that have at least `least` halves in some field, and puts their frequencies in
+    /// `scratch.tfs`.
+    pub fn total(&mut self, window: usize, least: u32, scratch: &mut Scratch, rows: &mut Buffer<u32>) {
+        let Scratch { decoded, totals, tfs, .. } = scratch;
+        totals.resize_with(totals.len().max(self.pool.tfs.len()), Totals::default);
+        let totals = &mut totals[..self.pool.tfs.len()];
         let mut add = |postings: &Decoded, range: Range<usize>, halves: u32| {
-            let rows = &postings.rows[range.clone()];
             for (totals, tfs) in totals.iter_mut().zip(&postings.tfs) {
-                for (&row, &tf) in rows.iter().zip(&tfs[range.clone()]) {
-                    let at = row as usize % WINDOW;
-                    totals[at] = totals[at].wrapping_add(tf.wrapping_mul(halves));
-                    marks[at / 64] |= 1 << (at % 64);
-                }
+                let more = tfs[range.clone()].iter().map(|tf| tf.wrapping_mul(halves));
+                totals.add(&postings.rows[range.clone()], more, least, rows);
             }
         };
         add(&self.pool, self.pooled_in(window), 1);
@@ -104,14 +107,9 @@ impl<'a> Reader<'a> {
             list.decode(list.blocks_in(window), None, decoded);
             add(decoded, decoded.within(window), list.halves);
         }
-    }
-
-    /// Moves the totals of all the rows that were marked to `scratch.tfs`.
-    pub fn take_totals(&self, rows: &[u32], scratch: &mut Scratch) {
-        let fields = scratch.tfs.reset(rows.len() * self.pool.tfs.len()).chunks_mut(rows.len().max(1));
-        for (tfs, totals) in fields.zip(&mut scratch.totals) {
-            tfs.iter_mut().zip(rows).for_each(|(tf, &row)| *tf = std::mem::take(&mut totals[row as usize % WINDOW]));
-        }
+        sort_rows(rows, window);
+        tfs.truncate(0);
+        totals.iter_mut().for_each(|totals| totals.take(rows, tfs));
     }
 
     /// Adds the frequencies, in halves and by field, to `scratch.tfs` from `start` on. The rows are those that it was

@@ -2,6 +2,7 @@
 
 use super::candidates::Candidates;
 use super::decoded::Decoded;
+use super::totals::Totals;
 use crate::segment::{Buffer, WINDOW};
 use std::cell::Cell;
 
@@ -9,19 +10,18 @@ pub struct Scratch {
     pub decoded: Decoded,
     /// By row of the window: its place among the rows last given to `want`. The other entries are left over.
     pub slots: Box<[u16; WINDOW]>,
-    /// By field and row of the window. All 0 between uses.
-    pub totals: Vec<Box<[u32; WINDOW]>>,
+    /// By field.
+    pub totals: Vec<Totals<u32>>,
     pub tfs: Buffer<u32>,
     pub lengths: Buffer<u32>,
 }
 
 /// What the sieve needs besides.
+#[derive(Default)]
 pub struct Sums {
     pub candidates: Candidates,
     pub batch: Candidates,
-    /// By row of the window. All 0 between uses.
-    pub by_row: Box<[f32; WINDOW]>,
-    pub touched: Buffer<u32>,
+    pub totals: Totals<f32>,
 }
 
 thread_local!(static KEPT: Cell<Option<Box<(Scratch, Sums)>>> = const { Cell::new(None) });
@@ -32,9 +32,9 @@ pub fn with_scratch<T>(search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
         // glibc gives freed memory back to the kernel until it has seen a block this large go. Each search's bitmaps
         // would otherwise be faulted in afresh, which takes a third of a count's time.
         std::hint::black_box(Vec::<u8>::with_capacity(1 << 20));
-        let (decoded, totals, tfs, lengths, candidates, batch, touched) = Default::default();
+        let (decoded, totals, tfs, lengths) = Default::default();
         let scratch = Scratch { decoded, slots: bytemuck::zeroed_box(), totals, tfs, lengths };
-        Box::new((scratch, Sums { candidates, batch, by_row: bytemuck::zeroed_box(), touched }))
+        Box::new((scratch, Sums::default()))
     });
     let result = search(&mut kept.0, &mut kept.1);
     KEPT.set(Some(kept));

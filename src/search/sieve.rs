@@ -9,6 +9,7 @@ use super::judge::Judge;
 use super::plan::Pass;
 use super::scratch::{Scratch, Sums};
 use super::source::Source;
+use super::totals::sort_rows;
 use crate::segment::{RowSet, Segment, WINDOW, count_bits, list_rows};
 
 /// Looking a row up costs about as much as reading this many postings.
@@ -110,9 +111,7 @@ impl<'a> Sieve<'a> {
         scratch: &mut Scratch,
         sums: &mut Sums,
     ) {
-        /// With more rows than this, it is quicker to clear all the sums.
-        const MOST_TOUCHED: usize = WINDOW / 8;
-        let Sums { candidates, batch, by_row, touched } = sums;
+        let Sums { candidates, batch, totals } = sums;
         // Never 0, which is the sum of a posting that does not count.
         let needed = |rest: f32| (least - rest).max(f32::MIN_POSITIVE);
         // Raised by its rounding error, which one large bound can make large beside the others.
@@ -124,18 +123,14 @@ impl<'a> Sieve<'a> {
             read(only, candidates);
             return candidates.keep_at_least(needed(self.below[first]));
         }
-        touched.truncate(0);
         candidates.rows.truncate(0);
+        candidates.sums.truncate(0);
         for own in &self.present[first..] {
             read(own, batch);
-            candidates.take_arrivals(batch, needed(self.below[first]), by_row);
-            touched.extend(&batch.rows[..batch.rows.len().min(MOST_TOUCHED - touched.len())]);
+            totals.add(&batch.rows, batch.sums.iter().copied(), needed(self.below[first]), &mut candidates.rows);
         }
-        candidates.settle(window, by_row);
-        match touched.len() {
-            MOST_TOUCHED => by_row.fill(0.0),
-            _ => touched.iter().for_each(|&row| by_row[row as usize % WINDOW] = 0.0),
-        }
+        sort_rows(&mut candidates.rows, window);
+        totals.take(&candidates.rows, &mut candidates.sums);
     }
 
     /// Orders the window's sources: first those to look up, the last of them first, then those to read through.

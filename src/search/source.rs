@@ -5,7 +5,7 @@ use super::judge::Judge;
 use super::plan::Share;
 use super::reader::Reader;
 use super::scratch::Scratch;
-use crate::segment::{Buffer, Segment, WINDOW, WINDOW_WORDS, list_rows};
+use crate::segment::{Buffer, Segment, WINDOW};
 use crate::simd::vectorized;
 use itertools::Itertools;
 use std::ops::Range;
@@ -81,10 +81,7 @@ impl<'a> Source<'a> {
                 into.sums.extend(&self.parts[reader.pooled_in(window)]);
             }
             _ => {
-                let mut marks = [0; WINDOW_WORDS];
-                reader.total(window, scratch, &mut marks);
-                list_rows(&marks, window, &mut into.rows);
-                reader.take_totals(&into.rows, scratch);
+                reader.total(window, self.share.ceiling.halves_to_reach(least), scratch, &mut into.rows);
                 self.score_halves(&into.rows, scratch, &mut into.sums);
             }
         }

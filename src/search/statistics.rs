@@ -1,127 +1,101 @@
-//! What a view knows of a pattern without searching: exact statistics for scores, and estimates for the planner.
+//! The exact statistics of a pattern, over the rows of some views.
 
 use super::{Selection, View};
 use crate::bytes::set_bits;
 use crate::pattern::{Form, Node, Pattern, Unit};
-use crate::score::Statistics;
-use crate::segment::{RowSet, Segment};
+use crate::score::{Statistics, UnitStatistics};
+use crate::segment::{Expansion, RowSet, Segment};
 
-/// The share of rows that a prefix, and a typo, are taken to add to a word's. Counting them would take a search.
-const PREFIX_SHARE: f64 = 0.01;
-const TYPO_SHARE: f64 = 0.0005;
-/// The least share of the rows with a phrase's rarest word that are taken to have the phrase.
-const PHRASE_SHARE: f64 = 0.02;
+/// With more words than this that may be a unit's commonest, all its words are counted.
+const MOST_CONTENDERS: usize = 64;
 
-impl View {
-    /// Of these rows, or else of all that are live.
-    pub fn statistics(&self, pattern: &Pattern, within: Option<&Selection>) -> Statistics {
-        let (mut statistics, all) = (Statistics::new(pattern), self.all());
-        for (segment, rows) in self.segments_in(within.unwrap_or(&all)) {
-            add_segment(&mut statistics, pattern, segment, within.and(rows));
+/// Views, each with the rows of it that count, unless those are all the live ones.
+pub struct Population<'a>(pub Vec<(&'a View, Option<&'a Selection>)>);
+
+impl Population<'_> {
+    /// With every word that the units expand to, so that those of other rows can be added.
+    pub fn statistics(&self, pattern: &Pattern) -> Statistics {
+        self.count(pattern, |segment, _, counts, unit, rows| {
+            add_unit(counts, unit, &segment.find_by_name(unit), segment, rows);
+        })
+    }
+
+    /// They give the same scores, but may lack words that are not their unit's commonest.
+    pub fn final_statistics(&self, pattern: &Pattern) -> Statistics {
+        self.0.iter().flat_map(|(view, _)| &view.segments).for_each(Segment::forget_found);
+        // For each unit, the most rows of any one word that unnamed terms can hide.
+        let mut hidden = vec![0; pattern.units.len()];
+        let mut statistics = self.count(pattern, |segment, number, counts, unit, rows| {
+            let found = segment.find(unit);
+            add_unit(counts, unit, &found, segment, rows);
+            hidden[number] += found.most_unnamed_rows;
+            segment.keep_found(unit, found);
+        });
+        for ((counts, unit), hidden) in statistics.units.iter_mut().zip(&pattern.units).zip(hidden) {
+            if hidden > 0 {
+                let units = vec![contenders(unit, counts, hidden)];
+                let narrowed = Pattern { units, root: Node::Unit(0), fields: pattern.fields };
+                counts.words = self.statistics(&narrowed).units.remove(0).words;
+            }
         }
-        self.rows_in(within.unwrap_or(&all)).for_each(|row| statistics.add_row(pattern, row));
         statistics
     }
 
-    pub fn live_rows(&self) -> u64 {
-        self.segments.iter().map(|segment| u64::from(segment.live_rows())).sum::<u64>() + self.rows.len() as u64
-    }
-
-    /// Words in a row, over all fields.
-    pub fn average_length(&self) -> f64 {
-        let stored = self.segments.iter().map(|segment| (segment.words(), segment.rows().into()));
-        let logged = self.rows.iter().map(|row| (row.lengths().iter().copied().map(u64::from).sum(), 1));
-        let (words, rows) = stored.chain(logged).fold((0, 0), |all, own: (u64, u64)| (all.0 + own.0, all.1 + own.1));
-        words as f64 / rows.max(1) as f64
-    }
-
-    /// Distinct terms. One that only dead rows have counts until a merge drops them.
-    pub fn terms(&self) -> u64 {
-        let logged: foldhash::HashSet<_> = self.rows.iter().flat_map(|row| row.entries().map(|own| own.term)).collect();
-        let is_new = |term: &&&[u8]| self.segments.iter().all(|segment| segment.term(term).is_none());
-        crate::segment::distinct_terms(&self.segments) + logged.iter().filter(is_new).count() as u64
-    }
-
-    /// About how many rows match, as if words occurred independently.
-    pub fn estimate(&self, pattern: &Pattern) -> f64 {
-        let stored: u64 = self.segments.iter().map(|segment| u64::from(segment.rows())).sum();
-        let rows = (stored + self.rows.len() as u64).max(1) as f64;
-        let shares: Vec<f64> = pattern.units.iter().map(|unit| self.unit_share(unit, rows)).collect();
-        share(&pattern.root, &shares) * self.live_rows() as f64
-    }
-
-    fn unit_share(&self, unit: &Unit, rows: f64) -> f64 {
-        crate::interrupt::check();
-        let of_term = |term: &String| {
-            let stored = self.segments.iter().filter_map(|segment| segment.term(term.as_bytes()));
-            let logged = self.rows.iter().filter(|row| row.entries_of(term).any(|entry| entry.is_in(unit))).count();
-            (stored.map(|term| term.counts.term.rows_in(unit.fields)).sum::<u64>() + logged as u64) as f64 / rows
-        };
-        any(unit.forms.iter().map(|form| match form {
-            Form::Term(term) => of_term(term),
-            Form::Written { prefix: true, .. } => PREFIX_SHARE,
-            Form::Written { .. } => TYPO_SHARE,
-            Form::Sequence(terms) => phrase(terms.iter().map(of_term)),
-        }))
-    }
-}
-
-fn any(shares: impl Iterator<Item = f64>) -> f64 {
-    1.0 - shares.map(|share| 1.0 - share.min(1.0)).product::<f64>()
-}
-
-fn phrase(shares: impl Iterator<Item = f64>) -> f64 {
-    let (product, least) = shares.fold((1.0, 1.0), |(product, least), share: f64| (product * share, share.min(least)));
-    product.max(least * PHRASE_SHARE)
-}
-
-fn share(node: &Node, units: &[f64]) -> f64 {
-    let mut shares: Vec<f64> = node.children().iter().map(|child| share(child, units)).collect();
-    match *node {
-        Node::Unit(unit) => units[unit],
-        Node::Phrase { .. } => phrase(node.units().iter().map(|&unit| units[unit])),
-        Node::AtLeast { count: 0, .. } => 1.0,
-        Node::AtLeast { count, .. } if count > shares.len() => 0.0,
-        Node::AtLeast { count, .. } => {
-            // The likeliest way: the commonest children but one, and any of the rest.
-            shares.sort_unstable_by(|a, b| b.total_cmp(a));
-            shares[..count - 1].iter().product::<f64>() * any(shares[count - 1..].iter().copied())
-        }
-        Node::First(_) | Node::Boost(..) => any(shares.into_iter()),
-        Node::Not(_) => 1.0 - shares[0],
-    }
-}
-
-fn add_segment(statistics: &mut Statistics, pattern: &Pattern, segment: &Segment, rows: Option<&RowSet>) {
-    let totals = segment.totals(rows);
-    let rows_in = |fields| totals.of(|totals| totals.rows.rows_in(fields));
-    statistics.rows += rows_in(pattern.fields);
-    for field in set_bits(pattern.fields) {
-        statistics.fields[field].rows += rows_in(1 << field);
-        statistics.fields[field].words += totals.of(|totals| totals.words[field]);
-    }
-    segment.forget_found();
-    for (counts, unit) in statistics.units.iter_mut().zip(&pattern.units) {
-        crate::interrupt::check();
-        counts.rows += rows_in(unit.fields);
-        let found = segment.find(unit);
-        for (df, text) in counts.terms.iter_mut().zip(unit.counted_terms().map(str::as_bytes)) {
-            let known = found.binary_search_by(|found| found.term.text[..].cmp(text)).ok().map(|at| &found[at].term);
-            let is_of_sequence = known.is_none() && unit.terms().all(|own| own.as_bytes() != text);
-            if let Some(term) = known.or(is_of_sequence.then(|| segment.term(text)).flatten().as_ref()) {
-                *df += segment.counts(term, rows, false).of(|counts| counts.term.rows_in(unit.fields));
-            }
-        }
-        counts.words.reserve(found.iter().map(|found| found.spelled.len()).sum());
-        for found in found.iter().filter(|found| found.spelled.iter().any(Option::is_some)) {
-            let of_words = segment.counts(&found.term, rows, true);
-            for (number, word) in found.term.words.iter().enumerate().filter(|(at, _)| found.spelled[*at].is_some()) {
-                let df = of_words.of(|counts| counts.word(number).rows_in(unit.fields));
-                if df > 0 {
-                    *counts.words.entry(String::from_utf8_lossy(word).into_owned()).or_default() += df;
+    fn count(
+        &self,
+        pattern: &Pattern,
+        mut add_unit: impl FnMut(&Segment, usize, &mut UnitStatistics, &Unit, Option<&RowSet>),
+    ) -> Statistics {
+        let mut statistics = Statistics::new(pattern);
+        for &(view, within) in &self.0 {
+            let all = view.all();
+            for (segment, rows) in view.segments_in(within.unwrap_or(&all)) {
+                let totals = segment.totals(within.and(rows));
+                let rows_in = |fields| totals.of(|totals| totals.rows.rows_in(fields));
+                statistics.rows += rows_in(pattern.fields);
+                for field in set_bits(pattern.fields) {
+                    statistics.fields[field].rows += rows_in(1 << field);
+                    statistics.fields[field].words += totals.of(|totals| totals.words[field]);
+                }
+                for (number, (counts, unit)) in statistics.units.iter_mut().zip(&pattern.units).enumerate() {
+                    crate::interrupt::check();
+                    counts.rows += rows_in(unit.fields);
+                    add_unit(segment, number, counts, unit, within.and(rows));
                 }
             }
+            view.rows_in(within.unwrap_or(&all)).for_each(|row| statistics.add_row(pattern, row));
         }
-        segment.keep_found(unit, found);
+        statistics
+    }
+}
+
+/// A unit that admits the commonest of this one's words, given counts of them that are each up to `hidden` short.
+fn contenders(unit: &Unit, counts: &UnitStatistics, hidden: u64) -> Unit {
+    let Some(least) = counts.words.values().max().and_then(|most| most.checked_sub(hidden)) else {
+        return unit.clone();
+    };
+    let words = counts.words.iter().filter(|&(_, &df)| df >= least).take(MOST_CONTENDERS + 1);
+    let forms: Vec<_> = words.map(|(word, _)| Form::Written { word: word.clone(), typos: 0, prefix: false }).collect();
+    if forms.len() > MOST_CONTENDERS { unit.clone() } else { Unit { label: String::new(), fields: unit.fields, forms } }
+}
+
+fn add_unit(counts: &mut UnitStatistics, unit: &Unit, found: &Expansion, segment: &Segment, rows: Option<&RowSet>) {
+    let Expansion { terms, unnamed, .. } = found;
+    for (df, text) in counts.terms.iter_mut().zip(unit.counted_terms().map(str::as_bytes)) {
+        let known = terms.binary_search_by(|found| found.term.text[..].cmp(text)).ok().map(|at| &terms[at].term);
+        let may_be_there = known.is_none() && (!unnamed.is_empty() || unit.terms().all(|own| own.as_bytes() != text));
+        if let Some(term) = known.or(may_be_there.then(|| segment.term(text)).flatten().as_ref()) {
+            *df += segment.counts(term, rows, false).of(|counts| counts.term.rows_in(unit.fields));
+        }
+    }
+    counts.words.reserve(terms.iter().map(|found| found.spelled.len()).sum());
+    for found in terms.iter().filter(|found| found.spelled.iter().any(Option::is_some)) {
+        let of_words = segment.counts(&found.term, rows, true);
+        for (number, word) in found.term.words.iter().enumerate().filter(|(at, _)| found.spelled[*at].is_some()) {
+            let df = of_words.of(|counts| counts.word(number).rows_in(unit.fields));
+            if df > 0 {
+                *counts.words.entry(String::from_utf8_lossy(word).into_owned()).or_default() += df;
+            }
+        }
     }
 }

@@ -1,23 +1,28 @@
 //! Up to 128 of a term's postings, with their occurrences.
 //!
-//! Stored, a block is: its fields and whether it has spans; its rows; each field's frequencies; and where its
-//! occurrences are. Those lie apart, since few searches read them: for each field its position steps (if the index
-//! keeps positions), spans (if any is above 1) and word numbers (if the term has several words).
+//! Stored, a block is: its rows; its fields (if the index has several); each field's frequencies; and where its
+//! occurrences are. Those lie apart, since few searches read them: for each field its spans (if any is above 1) and
+//! position steps (both only if the index keeps positions), and word numbers (if the term has several words).
 
-use super::codec::{Buffer, Run, put_counts, put_rows};
-use super::io::Span;
+use super::codec::{Buffer, NO_HEADER, Run, put_counts, put_rows};
 use super::term::Counts;
 use crate::bytes::{Reader, put_varint, set_bits};
 use crate::pattern::{Fields, Place};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 pub const BLOCK: usize = 128;
 
 /// Which streams a term's occurrences have.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Streams {
     pub positions: bool,
     pub words: usize,
+}
+
+impl Streams {
+    pub fn are_any(self) -> bool {
+        self.positions || self.words > 1
+    }
 }
 
 /// A block in memory.
@@ -38,6 +43,10 @@ pub struct FieldBlock {
 }
 
 impl FieldBlock {
+    pub fn is_present(&self) -> bool {
+        !self.words.is_empty() || self.tf.iter().any(|&tf| tf > 0)
+    }
+
     /// For each word number, how many of the `wanted` rows have it.
     fn rows_of_words(&self, rows: &[u32], wanted: impl Fn(u32) -> bool, words: usize) -> impl Iterator<Item = u32> {
         // With the last row that each was counted for.
@@ -70,31 +79,26 @@ impl Block {
 
     /// The fields that have an occurrence.
     pub fn present(&self) -> Fields {
-        self.fields.iter().rev().fold(0, |fields, field| fields << 1 | Fields::from(!field.words.is_empty()))
-    }
-
-    fn has_spans(&self) -> bool {
-        self.fields.iter().any(|field| field.spans.iter().fold(1, |all, span| all | span) != 1)
+        self.fields.iter().rev().fold(0, |fields, field| fields << 1 | Fields::from(field.is_present()))
     }
 
     pub fn write_occurrences(&self, streams: Streams, out: &mut Vec<u8>) {
-        let has_spans = self.has_spans();
         for field in set_bits(self.present()).map(|field| &self.fields[field]) {
-            let all = [
-                (streams.positions, &field.steps),
-                (streams.positions && has_spans, &field.spans),
-                (streams.words > 1, &field.words),
-            ];
+            let has_spans = streams.positions && field.spans.iter().fold(1, |all, span| all | span) != 1;
+            out.extend(has_spans.then_some(NO_HEADER));
+            let all = [(has_spans, &field.spans), (streams.positions, &field.steps), (streams.words > 1, &field.words)];
             all.iter().filter(|(is_kept, _)| *is_kept).for_each(|(_, values)| put_counts(out, values));
         }
     }
 
-    /// `occurrences` is relative to the term's body, and left out where the term has no other block.
-    pub fn write_postings(&self, base: u32, occurrences: Option<Span>, out: &mut Vec<u8>) {
-        put_varint(out, u64::from(self.present()) << 1 | u64::from(self.has_spans()));
-        put_rows(out, &self.rows, base);
+    /// `occurrences` is where they start in the term's body, and left out of its first block or if it has no streams.
+    pub fn write_postings(&self, within: RangeInclusive<u32>, occurrences: Option<u64>, out: &mut Vec<u8>) {
+        put_rows(out, &self.rows, within);
+        if self.fields.len() > 1 {
+            put_varint(out, self.present());
+        }
         set_bits(self.present()).for_each(|field| put_counts(out, &self.fields[field].tf));
-        occurrences.iter().flat_map(|span| [span.start, span.len]).for_each(|number| put_varint(out, number));
+        occurrences.into_iter().for_each(|start| put_varint(out, start));
     }
 
     /// Adds the rows that are `wanted` to the counts. Word numbers are read if `counts` has room for words.
@@ -135,7 +139,6 @@ pub struct Packed<'a> {
     pub len: usize,
     pub base: u32,
     pub fields: Fields,
-    has_spans: bool,
     pub rows: Run<'a>,
     rest: Reader<'a>,
 }
@@ -150,11 +153,10 @@ pub struct PackedOccurrences<'a> {
 
 impl<'a> Packed<'a> {
     #[inline(always)]
-    pub fn read(bytes: &'a [u8], len: usize, base: u32) -> Option<Self> {
-        let mut rest = Reader(bytes);
-        let flags = rest.varint()?;
-        let rows = Run::read(&mut rest, len)?;
-        Some(Self { len, base, fields: (flags >> 1) as Fields, has_spans: flags & 1 == 1, rows, rest })
+    pub fn read(bytes: &'a [u8], len: usize, within: RangeInclusive<u32>, index_fields: usize) -> Option<Self> {
+        let (mut rest, base) = (Reader(bytes), *within.start());
+        let rows = Run::read_rows(&mut rest, len, within)?;
+        Some(Self { len, base, fields: if index_fields > 1 { rest.u32()? } else { 1 }, rows, rest })
     }
 
     /// The reader after the frequencies of these fields.
@@ -172,29 +174,22 @@ impl<'a> Packed<'a> {
         Run::read(&mut reader, self.len)
     }
 
-    pub fn occurrences_span(&self) -> Option<Span> {
-        let mut reader = self.after(!0)?;
-        Some(Span { start: reader.varint()?, len: reader.varint()? })
-    }
-
-    /// Reads the next field's streams, which have `count` values each.
     #[inline(always)]
-    pub fn occurrences<'b>(
-        &self,
-        reader: &mut Reader<'b>,
-        streams: Streams,
-        count: usize,
-    ) -> Option<PackedOccurrences<'b>> {
-        let mut next = |is_kept: bool| if is_kept { Run::read(reader, count).map(Some) } else { Some(None) };
-        Some(PackedOccurrences {
-            steps: next(streams.positions)?,
-            spans: next(streams.positions && self.has_spans)?,
-            words: next(streams.words > 1)?,
-        })
+    pub fn occurrences_start(&self) -> Option<u64> {
+        self.after(!0)?.varint()
     }
 }
 
-impl PackedOccurrences<'_> {
+impl<'a> PackedOccurrences<'a> {
+    /// Reads the next field's streams, which have `count` values each.
+    #[inline(always)]
+    pub fn read(reader: &mut Reader<'a>, streams: Streams, count: usize) -> Option<Self> {
+        let has_spans = streams.positions && reader.0.first() == Some(&NO_HEADER);
+        reader.take(has_spans.into())?;
+        let mut next = |is_kept: bool| if is_kept { Run::read(reader, count).map(Some) } else { Some(None) };
+        Some(Self { spans: next(has_spans)?, steps: next(streams.positions)?, words: next(streams.words > 1)? })
+    }
+
     /// The places of a row whose occurrences are these of the field's.
     #[inline(always)]
     pub fn places(&self, Range { start, end }: Range<usize>, out: &mut Vec<Place>) {

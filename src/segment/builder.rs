@@ -34,7 +34,7 @@ impl Builder {
     pub fn memory(&self) -> usize {
         let keys: usize = self.keys.iter().map(|keys| keys.capacity() * 24 + keys.len() * 8).sum();
         let rows =
-            self.tids.capacity() * 8 + self.lengths.capacity() * 4 + self.tids.len() * (8 + 2 * self.schema.fields);
+            self.tids.capacity() * 8 + self.lengths.capacity() * 4 + self.tids.len() * (8 + 3 * self.schema.fields);
         self.words.memory() + self.key_bytes.capacity() + keys + rows
     }
 
@@ -77,7 +77,7 @@ impl Builder {
             self.write_column(&mut writer, keys, &rows);
         }
         self.words.for_each_key(&rows, |key, stem, words, occurrences| {
-            writer.begin_term(words.len());
+            writer.begin_key(key, &words, occurrences.count());
             occurrences.for_each_row(|of_row| {
                 writer.make_room();
                 push_posting(&mut writer.block, of_row);

@@ -5,7 +5,7 @@
 
 use crate::bytes::{Reader, put_size};
 use crate::simd::{SLACK, find_ones, packed_at, select, shift_in, word_at};
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, RangeInclusive};
 
 /// A vector whose spare room is initialised, so that kernels can write past the end.
 #[derive(Default, Clone)]
@@ -68,8 +68,12 @@ impl<T> DerefMut for Buffer<T> {
 const WIDTH: u8 = 0x1f;
 const HAS_HIGH: u8 = 0x20;
 const FROM_ONE: u8 = 0x40;
+/// Nearly all values are the least. `WIDTH` is the number of bytes, each of which adds 1 to the value that it numbers.
+const IS_SPARSE: u8 = 0x80;
+/// No run starts with this byte.
+pub const NO_HEADER: u8 = 0xff;
 /// Rows are a bitmap if that takes at most this many bits for each.
-const DENSE: usize = 6;
+const DENSE: usize = 5;
 
 /// Writes values of any order. Their high parts are the gaps between set bits.
 pub fn put_counts(out: &mut Vec<u8>, values: &[u32]) {
@@ -79,10 +83,18 @@ pub fn put_counts(out: &mut Vec<u8>, values: &[u32]) {
     let (count, sum) = (values.len(), sum - u64::from(least) * values.len() as u64);
     let flags = least as u8 * FROM_ONE;
     let full = if sum == 0 { 0 } else { (most - least).ilog2() + 1 };
-    let width = (sum / count.max(1) as u64).max(1).ilog2();
-    let high_bits = count + values.iter().map(|&value| ((value - least) >> width) as usize).sum::<usize>();
     let lows = values.iter().map(|&value| value - least);
-    if full < 32 && count * full as usize <= count * width as usize + high_bits + 12 {
+    let widest = (sum / count.max(1) as u64).max(1).ilog2();
+    let high_bits = |width| (width, count + lows.clone().map(|value| (value >> width) as usize).sum::<usize>());
+    let (width, high_bits) =
+        std::cmp::min_by_key(high_bits(widest), high_bits(widest.max(1) - 1), |own| count * own.0 as usize + own.1);
+    let len = |width| (count * width as usize).div_ceil(8);
+    let split_len = 1 + len(width) + high_bits.div_ceil(8);
+    if count <= 256 && sum < len(full).min(split_len).min(WIDTH.into()) as u64 {
+        out.push(flags | IS_SPARSE | sum as u8);
+        return out.extend(lows.enumerate().flat_map(|(nth, value)| std::iter::repeat_n(nth as u8, value as usize)));
+    }
+    if full < 32 && len(full) <= split_len {
         out.push(flags | full as u8);
         return pack(out, full, lows);
     }
@@ -90,31 +102,43 @@ pub fn put_counts(out: &mut Vec<u8>, values: &[u32]) {
         *next += (value >> width) as usize + 1;
         Some(*next - 1)
     });
-    put_split(out, flags, width, lows, high_bits, places);
+    out.push(flags | HAS_HIGH | width as u8);
+    put_size(out, high_bits.div_ceil(8));
+    put_split(out, width, lows, high_bits, places);
 }
 
-/// Writes rising rows, none below `base`.
-pub fn put_rows(out: &mut Vec<u8>, rows: &[u32], base: u32) {
-    let offsets = rows.iter().map(|&row| row - base);
-    let last = (rows[rows.len() - 1] - base) as usize;
-    if last < DENSE * rows.len() {
-        return put_split(out, 0, 0, offsets.clone(), last + 1, offsets.map(|offset| offset as usize));
+/// The width of the low bits, and the number of high bits, of so many rows up to `last` above their base.
+#[inline(always)]
+fn shape_of_rows(count: usize, last: u32) -> (u32, usize) {
+    let last = last.min(i32::MAX as u32) as usize;
+    match count {
+        1 => ((last | 1).ilog2() + 1, 0),
+        _ if last < DENSE * count => (0, last + 1),
+        _ => {
+            // The logarithm of `last / count`, without the time of a division.
+            let width = last.ilog2() - count.ilog2();
+            let width = width - u32::from(count << width > last);
+            (width, (last >> width) + count)
+        }
     }
-    let width = (last / rows.len()).ilog2();
-    let places = offsets.clone().enumerate().map(|(nth, offset)| (offset >> width) as usize + nth);
-    put_split(out, 0, width, offsets, (last >> width) + rows.len(), places);
+}
+
+/// Writes rising rows within a range that the reader knows, and so needs no header.
+pub fn put_rows(out: &mut Vec<u8>, rows: &[u32], within: RangeInclusive<u32>) {
+    let (width, high_bits) = shape_of_rows(rows.len(), within.end() - within.start());
+    let offsets = rows.iter().map(|&row| row - within.start());
+    let places =
+        offsets.clone().enumerate().map(|(nth, offset)| (offset >> width) as usize + nth * width.min(1) as usize);
+    put_split(out, width, offsets, high_bits, places);
 }
 
 fn put_split(
     out: &mut Vec<u8>,
-    flags: u8,
     width: u32,
     lows: impl Iterator<Item = u32>,
     high_bits: usize,
     places: impl Iterator<Item = usize>,
 ) {
-    out.push(flags | HAS_HIGH | width as u8);
-    put_size(out, high_bits.div_ceil(8));
     pack(out, width, lows);
     let end = out.len() + high_bits.div_ceil(8);
     let (mut word, mut start) = (0u64, 0);
@@ -126,7 +150,7 @@ fn put_split(
         word |= 1 << (place - start);
     }
     out.extend(word.to_le_bytes());
-    out.truncate(end);
+    out.resize(end, 0);
 }
 
 fn pack(out: &mut Vec<u8>, width: u32, values: impl Iterator<Item = u32>) {
@@ -159,7 +183,23 @@ impl<'a> Run<'a> {
     #[inline(always)]
     pub fn read(reader: &mut Reader<'a>, count: usize) -> Option<Self> {
         let header = reader.byte()?;
+        if header & IS_SPARSE != 0 {
+            let low = reader.take((header & WIDTH).into())?;
+            return Some(Self { count, header: header & (IS_SPARSE | FROM_ONE), low, high: &[] });
+        }
         let high_len = if header & HAS_HIGH == 0 { 0 } else { reader.size()? };
+        Self::read_split(reader, count, header, high_len)
+    }
+
+    #[inline(always)]
+    pub fn read_rows(reader: &mut Reader<'a>, count: usize, within: RangeInclusive<u32>) -> Option<Self> {
+        let (width, high_bits) = shape_of_rows(count, within.end().wrapping_sub(*within.start()));
+        let run = Self::read_split(reader, count, width as u8, high_bits.div_ceil(8))?;
+        Some(if high_bits == 0 { Self { high: &[1, 0, 0, 0, 0, 0, 0, 0], ..run } } else { run })
+    }
+
+    #[inline(always)]
+    fn read_split(reader: &mut Reader<'a>, count: usize, header: u8, high_len: usize) -> Option<Self> {
         let low = reader.0;
         reader.take(count.checked_mul((header & WIDTH).into())?.div_ceil(8))?;
         let high = reader.0;
@@ -177,12 +217,19 @@ impl<'a> Run<'a> {
         (self.header & FROM_ONE != 0).into()
     }
 
+    /// The number of a value for each 1 that it has above the least. Empty unless the run is sparse.
+    #[inline(always)]
+    fn raised(&self) -> impl Iterator<Item = usize> + use<'a> {
+        self.low[..if self.header & IS_SPARSE == 0 { 0 } else { self.low.len() }].iter().map(|&nth| nth.into())
+    }
+
     /// Appends what `put_counts` wrote.
     #[inline(always)]
     pub fn counts(&self, out: &mut Buffer<u32>) -> Option<()> {
         let (values, groups) = (out.grow(self.count), self.count.div_ceil(16));
         if self.header & HAS_HIGH == 0 {
             values[..groups * 16].fill(0);
+            self.raised().try_for_each(|nth| values.get_mut(nth).map(|value| *value = value.wrapping_add(1)))?;
         } else {
             find_ones(self.high, self.count, &mut values[1..]).then_some(())?;
             values[0] = u32::MAX;
@@ -231,7 +278,7 @@ impl<'a> Run<'a> {
                     break;
                 }
             }
-            let high = (next - start) as u32;
+            let high = (next - start + self.raised().filter(|&own| own == nth).count()) as u32;
             next += 1;
             (high << self.width() | packed_at(self.low, self.width(), nth)).wrapping_add(self.least())
         })
@@ -247,7 +294,7 @@ impl<'a> Run<'a> {
     pub fn sum(&self, len: usize) -> u64 {
         let high = if self.header & HAS_HIGH == 0 { 0 } else { self.after_bits(len, 0).saturating_sub(len) as u64 };
         let low = match self.width() {
-            0 => 0,
+            0 => self.raised().filter(|&nth| nth < len).count() as u64,
             1 => ones_below(self.low, len).into(),
             width => (0..len).map(|nth| u64::from(packed_at(self.low, width, nth))).sum(),
         };
@@ -304,10 +351,14 @@ mod tests {
     use proptest::prelude::*;
 
     fn values() -> impl Strategy<Value = Vec<u32>> {
-        (0..32u32, 0..2u32).prop_flat_map(|(shift, least)| {
+        let spread = (0..32u32, 0..2u32).prop_flat_map(|(shift, least)| {
             let usual = any::<u32>().prop_map(move |value| (value >> shift >> 1) + least);
             prop::collection::vec(prop_oneof![200 => usual, 1 => any::<u32>()], 1..300)
-        })
+        });
+        let alike = (0..2u32).prop_flat_map(|least| {
+            prop::collection::vec(prop_oneof![20 => Just(least), 1 => least..least + 4], 1..300)
+        });
+        prop_oneof![4 => spread, 1 => alike, 1 => prop::collection::vec(any::<u32>(), 1..3)]
     }
 
     proptest! {
@@ -327,13 +378,15 @@ mod tests {
         }
 
         #[test]
-        fn rows_come_back(mut rows in values()) {
+        fn rows_come_back(mut rows in values(), spare in prop_oneof![Just(0), 0..1000u32]) {
+            rows.iter_mut().for_each(|row| *row >>= 2);
             rows.sort_unstable();
             rows.dedup();
             let (base, mut bytes, mut decoded) = (rows[0] / 2, Vec::new(), Buffer::default());
-            put_rows(&mut bytes, &rows, base);
+            let within = base..=rows[rows.len() - 1] + spare;
+            put_rows(&mut bytes, &rows, within.clone());
             bytes.extend([0b1011_0111; 40]);
-            let run = Run::read(&mut Reader(&bytes), rows.len()).unwrap();
+            let run = Run::read_rows(&mut Reader(&bytes), rows.len(), within).unwrap();
             run.rows(base, &mut decoded).unwrap();
             prop_assert_eq!(&decoded[..], &rows[..]);
             for row in rows.iter().flat_map(|&row| [row, row.saturating_sub(1).max(base), row.saturating_add(9)]) {

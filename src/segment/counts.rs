@@ -108,10 +108,10 @@ impl Segment {
         reused: &mut Option<(Postings<'a>, Block)>,
     ) -> Counts {
         if let Some((postings, _)) = reused {
-            postings.open(term);
+            postings.open(term.listing());
         }
         let (postings, block) =
-            reused.get_or_insert_with(|| (Postings::new(self, term), Block::new(self.schema().fields)));
+            reused.get_or_insert_with(|| (Postings::new(self, term.listing()), Block::new(self.schema().fields)));
         let words = if with_words { term.counts.words.len() } else { 0 };
         let (mut counts, fields) =
             (Counts { term: Tally::default(), words: vec![Tally::default(); words] }, term.counts.term.fields());

@@ -4,7 +4,7 @@
 //! unless it is there. A value is a body and then a head, and follows the previous key's value.
 
 use super::io::{Chunk, Input, Kept, Output, Span};
-use crate::bytes::{Reader, put_difference, put_varint};
+use crate::bytes::{Reader, put_difference, put_pair, put_varint};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -69,8 +69,7 @@ impl DictionaryWriter {
             self.previous.clear();
         }
         put_difference(&mut self.entries, &self.previous, key);
-        put_varint(&mut self.entries, body_len);
-        put_varint(&mut self.entries, head_len);
+        put_pair(&mut self.entries, [body_len, head_len]);
         key.clone_into(&mut self.previous);
         self.len += 1;
         if self.entries.len() >= CHUNK_BYTES {
@@ -78,7 +77,11 @@ impl DictionaryWriter {
         }
     }
 
-    fn flush(&mut self, out: &mut Output) {
+    /// Ends the chunk, after which other bytes may come before the next value.
+    pub fn flush(&mut self, out: &mut Output) {
+        if self.len == 0 {
+            return;
+        }
         let sections = [&mut self.abbreviations, &mut self.offsets, &mut self.entries];
         self.dictionary.parts.push(Part {
             chunk: out.chunk(|out| sections.into_iter().for_each(|section| out.append(section))),
@@ -91,9 +94,7 @@ impl DictionaryWriter {
     }
 
     pub fn finish(mut self, out: &mut Output) -> Dictionary {
-        if self.len > 0 {
-            self.flush(out);
-        }
+        self.flush(out);
         self.dictionary
     }
 }
@@ -164,10 +165,12 @@ impl Cursor<'_> {
                     0 => parts[*part].first_value + reader.varint().expect(SOUND),
                     _ => self.value.head.end(),
                 };
-                self.key.truncate(reader.size().expect(SOUND));
-                self.key.extend_from_slice(reader.string().expect(SOUND));
-                let body = Span { start, len: reader.varint().expect(SOUND) };
-                self.value = Value { body, head: Span { start: body.end(), len: reader.varint().expect(SOUND) } };
+                let (shared, rest) = reader.difference().expect(SOUND);
+                self.key.truncate(shared);
+                self.key.extend_from_slice(rest);
+                let [body_len, head_len] = reader.pair().expect(SOUND);
+                let body = Span { start, len: body_len };
+                self.value = Value { body, head: Span { start: body.end(), len: head_len } };
                 (self.at, self.next) = (bytes.len() - reader.0.len(), self.next + 1);
                 true
             }
@@ -195,7 +198,7 @@ impl Cursor<'_> {
             let is_not_after = |&restart: &usize| {
                 let mut entry = Reader(&bytes[entry_offset(bytes, restarts, restart)..]);
                 u64::from_le_bytes(abbreviations[restart]) == short
-                    && entry.varint().and_then(|_| entry.difference(b"")).expect(SOUND)[1] <= target
+                    && entry.varint().and_then(|_| entry.difference()).expect(SOUND).1 <= target
             };
             (below + (below..restarts).take_while(is_not_after).count()).saturating_sub(1)
         };

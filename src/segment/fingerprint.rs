@@ -48,7 +48,7 @@ impl Segment {
         }
         let mut block = Block::new(segment.schema().fields);
         for term in segment.all_terms() {
-            let mut postings = Postings::new(&segment, &term);
+            let mut postings = Postings::new(&segment, term.listing());
             for number in 0..postings.last_rows().len() {
                 crate::interrupt::check();
                 postings.unpack(number, false, &mut block);

@@ -100,6 +100,8 @@ pub fn budget_is_spent() -> bool {
 pub const PADDING: usize = 64;
 /// Short reads fetch aligned runs of this size, since the next one is often close by.
 const NEARBY: u64 = 1024;
+/// The runs grow to this size for as long as each follows the last.
+const MOST_NEARBY: u64 = 8192;
 /// The footer's length and checksum, then the checksum of all before.
 const TRAILER: u64 = 12;
 
@@ -143,10 +145,12 @@ impl Input {
         }
         let (start, bytes) = &mut *self.nearby.borrow_mut();
         if span.start < *start || span.end() > *start + bytes.len() as u64 {
+            let first = span.start / NEARBY * NEARBY;
+            let is_onward = (*start..=start.saturating_add(bytes.len() as u64)).contains(&first);
+            let ahead = if is_onward { (2 * bytes.len() as u64).min(MOST_NEARBY) } else { 0 };
             // Out of reach while it is filled, in case the read unwinds.
             *start = u64::MAX;
-            let first = span.start / NEARBY * NEARBY;
-            bytes.resize((span.end().next_multiple_of(NEARBY).min(self.len) - first) as usize, 0);
+            bytes.resize((span.end().max(first + ahead).next_multiple_of(NEARBY).min(self.len) - first) as usize, 0);
             self.source.read(first, bytes);
             *start = first;
         }
@@ -248,8 +252,12 @@ impl<'a> Output<'a> {
         Chunk { span, checksum, kept: RefCell::default(), recent: RefCell::default() }
     }
 
+    pub fn serialized(&mut self, value: &impl Serialize) -> Chunk {
+        self.chunk(|out| out.extend(postcard::to_allocvec(value).expect("it is plain data")))
+    }
+
     pub fn finish(mut self, footer: &impl Serialize) {
-        let footer = self.chunk(|out| out.extend(postcard::to_allocvec(footer).expect("a footer is plain data")));
+        let footer = self.serialized(footer);
         self.append(|out| out.extend([footer.span.len as u32, footer.checksum].map(u32::to_le_bytes).as_flattened()));
         self.flush();
         self.sink.write(&self.hasher.finalize().to_le_bytes());

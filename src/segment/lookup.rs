@@ -1,38 +1,32 @@
-//! Finds the terms and words of a segment that a unit admits.
+//! Finds keys in a segment's dictionary: one, or all that a speller admits.
 
 use super::Segment;
 use super::dictionary::{Cursor, Union, Value};
 use super::io::Kept;
 use super::term::{Head, Term, Text};
 use crate::pattern::sketch;
-use crate::pattern::{Admission, Speller, State, Unit};
-use smallvec::SmallVec;
+use crate::pattern::{Speller, State};
 use std::rc::Rc;
-
-/// Boxed, as there can be tens of thousands to sort.
-pub type Expansion = Vec<Box<Found>>;
-
-/// A term with the words of it that a unit admits.
-pub struct Found {
-    pub term: Term,
-    /// Whether the unit has the term itself, and so every word of it.
-    pub is_whole: bool,
-    /// For each of the term's words, how the unit's `Form::Written`s admit it. Empty if they admit none.
-    pub spelled: SmallVec<[Option<Admission>; 8]>,
-}
-
-impl Found {
-    /// What an occurrence of each word adds to tf, in halves.
-    pub fn halves(&self) -> impl Iterator<Item = u32> + Clone {
-        let admission = |word| if self.is_whole { Some(Admission::Exact) } else { self.spelled[word] };
-        (0..self.term.words.len()).map(move |word| admission(word).map_or(0, Admission::halves))
-    }
-}
 
 impl Segment {
     pub(super) fn head(&self, key: &[u8], value: Value, buffer: &mut Vec<u8>) -> Head {
+        self.head_with(key, value, buffer, |shared, rest| {
+            let mut text = Text::from_slice(shared);
+            text.extend_from_slice(rest);
+            text
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn head_with<T>(
+        &self,
+        key: &[u8],
+        value: Value,
+        buffer: &mut Vec<u8>,
+        text: impl Fn(&[u8], &[u8]) -> T,
+    ) -> Head<T> {
         self.input.read(value.head, buffer);
-        self.input.need(Head::read(key, value.body, &buffer[..value.head.len as usize]), "a term is unreadable")
+        self.input.need(Head::read(key, value.body, &buffer[..value.head.len as usize], text), "a term is unreadable")
     }
 
     pub(crate) fn term(&self, text: &[u8]) -> Option<Term> {
@@ -53,63 +47,21 @@ impl Segment {
             })
     }
 
-    /// Keeps what was found for statistics until the search that follows takes it.
-    pub(crate) fn keep_found(&self, unit: &Unit, found: Expansion) {
-        self.found.borrow_mut().insert(unit.clone(), found);
-    }
-
-    pub(crate) fn forget_found(&self) {
-        self.found.borrow_mut().clear();
-    }
-
-    /// The terms that a unit's single words admit in its fields, each once, in order.
-    pub(crate) fn find(&self, unit: &Unit) -> Expansion {
-        if let Some(found) = self.found.borrow_mut().remove(unit) {
-            return found;
-        }
-        let spellers: Vec<Speller> = unit.spellers().collect();
-        let admit = |word: &[u8]| spellers.iter().filter_map(|speller| speller.admits(self.text(word))).max();
-        let (mut found, mut buffer) = (Vec::new(), Vec::new());
-        let mut add = |term: Term| {
-            let is_whole = unit.terms().any(|own| own.as_bytes() == &term.text[..]);
-            let words = term.words.iter().take(if spellers.is_empty() { 0 } else { usize::MAX });
-            let spelled: SmallVec<_> = words.map(|word| admit(word)).collect();
-            if term.counts.term.fields() & unit.fields != 0 && (is_whole || spelled.iter().any(Option::is_some)) {
-                found.push(Box::new(Found { term, is_whole, spelled }));
-            }
-        };
-        // A word's term is often a key that the walk has met. The others are looked up after it.
-        let mut stems: Vec<_> = unit.terms().map(|term| Text::from_slice(term.as_bytes())).collect();
-        for speller in &spellers {
-            self.walk(speller, |cursor| {
-                let head = self.head(cursor.key(), cursor.value(), &mut buffer);
-                head.term.map(&mut add);
-                stems.extend(head.stem.filter(|stem| speller.admits(self.text(stem)).is_none()));
-            });
-        }
-        stems.sort_unstable();
-        stems.dedup();
-        stems.iter().filter_map(|stem| self.term(stem)).for_each(add);
-        found.sort_by(|a, b| a.term.text.cmp(&b.term.text));
-        found.dedup_by(|a, b| a.term.text == b.term.text);
-        found
-    }
-
-    fn text<'k>(&self, key: &'k [u8]) -> &'k str {
+    pub(super) fn text<'k>(&self, key: &'k [u8]) -> &'k str {
         self.input.need(str::from_utf8(key).ok(), "a word is not valid UTF-8")
     }
 
     /// Stops at each key that the speller admits.
-    fn walk(&self, speller: &Speller, mut each: impl FnMut(&Cursor)) {
+    pub(super) fn walk(&self, speller: &Speller, mut each: impl FnMut(&Cursor)) {
         let mut cursor = self.memo.dictionary.cursor(&self.input);
         if speller.typos == 0 {
             let mut has_key = cursor.seek(speller.word.as_bytes());
-            while has_key && speller.admits(self.text(cursor.key())).is_some() {
+            while has_key && speller.admits_exactly(cursor.key()) {
                 each(&cursor);
                 has_key = cursor.advance();
             }
         } else if let Some(sketch) = self.sketch() {
-            for number in speller.sift(sketch).into_iter().take_while(|&number| number < self.memo.dictionary.len()) {
+            for number in speller.sift(sketch, self.memo.dictionary.len() as usize) {
                 cursor.seek_number(number);
                 speller.admits(self.text(cursor.key())).inspect(|_| each(&cursor));
             }
@@ -127,7 +79,7 @@ impl Segment {
             let mut cursor = dictionary.cursor(&input);
             for number in 0..dictionary.len() as usize {
                 cursor.advance();
-                sketch::draw(&mut bytes, number, self.text(cursor.key()));
+                sketch::draw(&mut bytes, dictionary.len() as usize, number, self.text(cursor.key()));
             }
             Kept::new(Rc::new(bytes))
         };

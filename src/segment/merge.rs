@@ -22,8 +22,8 @@ pub fn merge_memory(schema: &Schema, rows: u64, inputs: usize) -> usize {
     if rows > MOST_ROWS || inputs > u16::MAX.into() {
         return usize::MAX / 2;
     }
-    // The new row and the input of each row, its lengths, and either a column's new codes or a term's blocks.
-    let per_row = 4 + 2 + 2 * schema.fields + if schema.columns > 0 { 4 } else { 2 };
+    // The new row and the input of each row, its lengths and pooled terms, and either a column's new codes or a term's blocks.
+    let per_row = 4 + 2 + 3 * schema.fields + if schema.columns > 0 { 4 } else { 2 };
     rows as usize * per_row + inputs * (rows as usize / inputs.max(1) * 4).min(4 * WINDOW) + inputs * (32 << 10)
 }
 
@@ -130,9 +130,10 @@ fn merge_key(holders: &[(usize, Box<Cursor>)], inputs: &mut [Input], queue: &mut
         }
     }
     words.sort_by_key(|(_, rows)| Reverse(*rows));
+    let rows = words.iter().map(|(_, rows)| rows).sum();
     let words: SmallVec<[Text; 1]> = words.into_iter().map(|(word, _)| word).collect();
 
-    writer.begin_term(words.len());
+    writer.begin_key(key, &words, rows);
     queue.extend(holders.iter().filter_map(|&(input, _)| Some(Reverse((inputs[input].open(&words)?, input)))));
     while let Some(Reverse((_, input))) = queue.pop() {
         let limit = queue.peek().map_or(DEAD, |Reverse((row, _))| *row);
@@ -178,8 +179,8 @@ impl<'a> Input<'a> {
         self.new_words
             .extend(term.words.iter().map(|own| words.iter().position(|word| word == own).unwrap_or(0) as u32));
         match &mut self.postings {
-            Some(postings) => postings.open(term),
-            None => self.postings = Some(Postings::new(self.segment, term)),
+            Some(postings) => postings.open(term.listing()),
+            None => self.postings = Some(Postings::new(self.segment, term.listing())),
         }
         (self.next_block, self.at) = (0, self.block.rows.len());
         self.next_live()

@@ -10,7 +10,9 @@ mod codec;
 mod column;
 mod counts;
 mod dictionary;
+mod expansion;
 mod fingerprint;
+mod initials;
 mod io;
 mod keys;
 mod lookup;
@@ -31,10 +33,12 @@ pub(crate) use {
     block::{BLOCK, Block},
     codec::Buffer,
     column::ColumnReader,
+    expansion::Expansion,
     keys::Keys,
-    lookup::{Found, distinct_terms},
+    lookup::distinct_terms,
     postings::Postings,
     rowset::{WINDOW, WINDOW_WORDS, count_bits, list_rows, rows_of, window_has},
+    term::Listing,
     tids::TidReader,
 };
 
@@ -59,6 +63,7 @@ pub struct Memo {
     lengths: Vec<column::Column>,
     columns: Vec<keys::KeyColumn>,
     dictionary: dictionary::Dictionary,
+    initials: Vec<initials::Initial>,
     /// Of the dictionary's keys, drawn for the first query with typos.
     #[serde(skip)]
     sketch: OnceCell<io::Kept>,
@@ -76,7 +81,7 @@ pub struct Segment {
     input: Rc<Input>,
     memo: Rc<Memo>,
     dead: Option<Rc<Dead>>,
-    found: Rc<RefCell<foldhash::HashMap<Unit, lookup::Expansion>>>,
+    found: Rc<RefCell<foldhash::HashMap<Unit, Expansion>>>,
 }
 
 struct Dead {

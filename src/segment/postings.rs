@@ -1,11 +1,11 @@
 //! Reads one term's postings.
 //!
-//! A term with several blocks ends in a skip table of arrays with an entry for each block: its last row, where its
-//! bytes end, and for each of the term's fields its three `Minima`.
+//! A term with several blocks ends in a skip table of arrays with an entry for each block: its last row, its length
+//! in bytes, and for each of the term's fields its three `Minima`.
 
-use super::block::{BLOCK, Block, Packed, Streams};
+use super::block::{BLOCK, Block, Packed, PackedOccurrences, Streams};
 use super::io::Span;
-use super::term::Term;
+use super::term::Listing;
 use super::{Segment, bounds};
 use crate::bytes::{Reader, set_bits};
 use crate::pattern::{Fields, Place};
@@ -28,6 +28,8 @@ pub struct Postings<'a> {
     occurrences: Span,
     blocks: Span,
     last_rows: Vec<u32>,
+    /// Where each block's bytes start, and where the last one's end.
+    offsets: Vec<u32>,
     skip_table: Vec<u8>,
     /// Part of `blocks`, by offset from their start.
     loaded: Range<u64>,
@@ -38,11 +40,11 @@ pub struct Postings<'a> {
 }
 
 pub fn skip_table_len(blocks: usize, fields: Fields) -> usize {
-    if blocks > 1 { blocks * (8 + 6 * fields.count_ones() as usize) } else { 0 }
+    if blocks > 1 { blocks * (6 + 6 * fields.count_ones() as usize) } else { 0 }
 }
 
 impl<'a> Postings<'a> {
-    pub fn new(segment: &'a Segment, term: &Term) -> Self {
+    pub fn new(segment: &'a Segment, term: Listing) -> Self {
         let mut postings = Self {
             segment,
             len: 0,
@@ -51,6 +53,7 @@ impl<'a> Postings<'a> {
             occurrences: Span::default(),
             blocks: Span::default(),
             last_rows: Vec::new(),
+            offsets: vec![0],
             skip_table: Vec::new(),
             loaded: 0..0,
             bytes: Vec::new(),
@@ -62,9 +65,9 @@ impl<'a> Postings<'a> {
     }
 
     /// Turns to another term of the segment, keeping the buffers.
-    pub fn open(&mut self, term: &Term) {
-        let (input, rows) = (&self.segment.input, term.counts.term.rows());
-        (self.len, self.fields, self.streams.words) = (rows as usize, term.counts.term.fields(), term.words.len());
+    pub fn open(&mut self, term: Listing) {
+        let (input, rows) = (&self.segment.input, term.rows);
+        (self.len, self.fields, self.streams.words) = (rows as usize, term.fields, term.words);
         let blocks = self.len.div_ceil(BLOCK);
         let table_len = skip_table_len(blocks, self.fields) as u64;
         let is_sane = (1..=self.segment.rows().into()).contains(&rows)
@@ -74,11 +77,18 @@ impl<'a> Postings<'a> {
         self.blocks = Span { start: self.occurrences.end(), len };
         (self.loaded, self.detailed) = (0..0, None);
         self.last_rows.clear();
+        self.offsets.truncate(1);
         if blocks == 1 {
+            self.offsets.push(len as u32);
             return self.last_rows.push(self.segment.rows() - 1);
         }
         input.read(Span { start: self.blocks.end(), len: table_len }, &mut self.skip_table);
         self.last_rows.extend(self.skip_table.as_chunks().0[..blocks].iter().copied().map(u32::from_le_bytes));
+        let mut end = 0u32;
+        self.offsets.extend(self.skip_table[4 * blocks..].as_chunks().0[..blocks].iter().map(|&len| {
+            end = end.wrapping_add(u16::from_le_bytes(len).into());
+            end
+        }));
     }
 
     pub fn segment(&self) -> &'a Segment {
@@ -94,7 +104,7 @@ impl<'a> Postings<'a> {
     /// The three arrays of a field's minima; `None` if the term is not in it or has one block.
     fn minima(&self, field: usize) -> Option<[&[[u8; 2]]; 3]> {
         let (blocks, nth) = (self.last_rows.len(), (self.fields & ((1 << field) - 1)).count_ones() as usize);
-        let array = |at: usize| &self.skip_table[8 * blocks..].as_chunks().0[(3 * nth + at) * blocks..][..blocks];
+        let array = |at: usize| &self.skip_table[6 * blocks..].as_chunks().0[(3 * nth + at) * blocks..][..blocks];
         (blocks > 1 && self.fields >> field & 1 == 1).then(|| std::array::from_fn(array))
     }
 
@@ -110,11 +120,7 @@ impl<'a> Postings<'a> {
     /// Where a block's bytes start.
     #[inline(always)]
     fn offset(&self, block: usize) -> u64 {
-        match block {
-            0 => 0,
-            _ if block == self.last_rows.len() => self.blocks.len,
-            _ => u32::from_le_bytes(self.skip_table.as_chunks().0[self.last_rows.len() + block - 1]).into(),
-        }
+        self.offsets[block].into()
     }
 
     /// Makes these blocks ready for `packed`.
@@ -139,20 +145,23 @@ impl<'a> Postings<'a> {
     pub fn packed(&self, block: usize) -> Packed<'_> {
         let base = block.checked_sub(1).map_or(0, |previous| self.last_rows[previous].wrapping_add(1));
         let bytes = self.bytes.get(self.offset(block).wrapping_sub(self.loaded.start) as usize..);
-        let packed = bytes.and_then(|bytes| Packed::read(bytes, (self.len - block * BLOCK).min(BLOCK), base));
+        let (len, fields) = ((self.len - block * BLOCK).min(BLOCK), self.segment.schema().fields);
+        let packed = bytes.and_then(|bytes| Packed::read(bytes, len, base..=self.last_rows[block], fields));
         self.segment.input.need(packed.filter(|packed| packed.fields & !self.fields == 0), DAMAGE)
     }
 
     #[inline(always)]
     fn load_occurrences(&mut self, block: usize) {
-        self.load(block..block + 1);
+        let (input, all, blocks) = (&self.segment.input, self.occurrences, self.last_rows.len());
+        self.load(block..blocks.min(block + 2));
         if self.detailed.take() != Some(block) {
-            let (input, all) = (&self.segment.input, self.occurrences);
-            let span = match self.last_rows.len() {
-                1 => Span { start: 0, len: all.len },
-                _ => input.need(self.packed(block).occurrences_span().filter(|span| span.end() <= all.len), DAMAGE),
-            };
-            input.read(Span { start: all.start + span.start, len: span.len }, &mut self.details);
+            let [start, end] = [block, block + 1].map(|block| match block {
+                0 => 0,
+                _ if block == blocks => all.len,
+                _ => input.need(self.packed(block).occurrences_start(), DAMAGE),
+            });
+            input.require(start <= end && end <= all.len, DAMAGE);
+            input.read(Span { start: all.start + start, len: end - start }, &mut self.details);
         }
         self.detailed = Some(block);
     }
@@ -165,7 +174,7 @@ impl<'a> Postings<'a> {
 
     /// Decodes a block with the word of each occurrence, and if wanted its place.
     pub fn unpack(&mut self, block: usize, with_positions: bool, into: &mut Block) {
-        if self.streams.words > 1 || with_positions {
+        if self.streams.words > 1 || with_positions && self.streams.positions {
             self.load_occurrences(block);
         } else {
             self.load(block..block + 1);
@@ -201,7 +210,7 @@ vectorized! {
             }
             packed.tf(at)?.counts(&mut field.tf)?;
             let count = postings.occurrences_in(at, field.tf.iter().copied().map(u64::from).sum())?;
-            packed.occurrences(&mut reader, streams, count)?.unpack(count, with_positions, field)?;
+            PackedOccurrences::read(&mut reader, streams, count)?.unpack(count, with_positions, field)?;
             (field.words.iter().fold(0, |most, &word| word.max(most)) < streams.words as u32).then_some(())?;
         }
         Some(())
@@ -213,7 +222,7 @@ vectorized! {
         for at in set_bits(packed.fields).take_while(|&at| at <= field) {
             let tfs = packed.tf(at)?;
             let count = postings.occurrences_in(at, tfs.sum(packed.len))?;
-            let occurrences = packed.occurrences(&mut reader, postings.streams, count)?;
+            let occurrences = PackedOccurrences::read(&mut reader, postings.streams, count)?;
             if at == field {
                 let start = postings.occurrences_in(at, tfs.sum(nth))?;
                 occurrences.places(start..start + tfs.count_at(nth) as usize, out);

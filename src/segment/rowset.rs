@@ -59,11 +59,9 @@ impl RowSet {
         count_bits(&self.words)
     }
 
-    /// A function that tells how many of the set's rows are below a row.
-    pub fn ranks(&self) -> impl Fn(u32) -> u32 {
-        let before = |total: &mut u32, word: &u64| Some(std::mem::replace(total, *total + word.count_ones()));
-        let before: Vec<u32> = self.words.iter().scan(0, before).collect();
-        move |row| before[row as usize / 64] + (self.words[row as usize / 64] & !(!0 << (row % 64))).count_ones()
+    /// Replaces each of these rows by the number of the set's rows below it.
+    pub fn rank(&self, rows: &mut [u32]) {
+        rank(&self.words, rows);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> {
@@ -128,6 +126,17 @@ vectorized! {
                 }
             }
             found = end;
+        }
+    }
+
+    fn rank(words: &[u64], rows: &mut [u32]) {
+        let (mut before, mut total) = (vec![0; words.len()], 0);
+        for (before, word) in before.iter_mut().zip(words) {
+            (*before, total) = (total, total + word.count_ones());
+        }
+        for row in rows {
+            let at = *row as usize / 64;
+            *row = before[at] + (words[at] & !(!0 << (*row % 64))).count_ones();
         }
     }
 

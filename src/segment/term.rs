@@ -3,7 +3,7 @@
 //! A key may be a term, or a word as written whose term differs from it, or both.
 
 use super::io::Span;
-use crate::bytes::{Reader, put_difference, put_size, put_varint};
+use crate::bytes::{Reader, put_difference, put_pair, put_size, put_varint};
 use crate::pattern::Fields;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -37,8 +37,18 @@ impl Tally {
         self.0.iter().fold(0, |fields, entry| fields | entry.0)
     }
 
+    /// The count, if no row has another field.
+    fn rows_of_first_field(&self) -> Option<u32> {
+        if let [(1, rows)] = self.0[..] { Some(rows) } else { None }
+    }
+
+    #[inline(always)]
+    fn of_first_field(rows: u64) -> Option<Self> {
+        Some(Self(SmallVec::from_buf_and_len([(1, rows.try_into().ok()?); 3], 1)))
+    }
+
     pub fn write(&self, out: &mut Vec<u8>) {
-        if let [(1, rows)] = self.0[..] {
+        if let Some(rows) = self.rows_of_first_field() {
             return put_varint(out, u64::from(rows) << 1 | 1);
         }
         put_size(out, self.0.len() << 1);
@@ -48,7 +58,7 @@ impl Tally {
     pub fn read(reader: &mut Reader) -> Option<Self> {
         let first = reader.varint()?;
         if first & 1 == 1 {
-            return Some(Self(smallvec::smallvec![(1, (first >> 1).try_into().ok()?)]));
+            return Self::of_first_field(first >> 1);
         }
         (0..first >> 1).map(|_| Some((reader.u32()?, reader.u32()?))).collect::<Option<_>>().map(Self)
     }
@@ -72,69 +82,93 @@ impl Counts {
     }
 
     pub fn read(reader: &mut Reader, words: usize) -> Option<Self> {
-        let term = Tally::read(reader)?;
-        let words = (0..if words > 1 { words } else { 0 }).map(|_| Tally::read(reader)).collect::<Option<_>>()?;
+        Self::read_words(Tally::read(reader)?, reader, words)
+    }
+
+    #[inline(always)]
+    fn read_words(term: Tally, reader: &mut Reader, words: usize) -> Option<Self> {
+        let words =
+            if words > 1 { (0..words).map(|_| Tally::read(reader)).collect::<Option<_>>()? } else { Vec::new() };
         Some(Self { term, words })
     }
 }
 
+/// A text is whole, or else just the number of bytes that it shares with the key.
 #[derive(Clone, Debug)]
-pub struct Term {
-    pub text: Text,
+pub struct Term<T = Text> {
+    pub text: T,
     /// The words as written that have this term, the commonest first. Occurrences refer to them by number.
-    pub words: SmallVec<[Text; 1]>,
+    pub words: SmallVec<[T; 1]>,
     pub counts: Counts,
     /// Occurrences, then blocks of postings, then the skip table.
     pub body: Span,
     pub occurrences_len: u64,
 }
 
-#[derive(Default)]
-pub struct Head {
-    /// The term of the key as a word, if that is another.
-    pub stem: Option<Text>,
-    pub term: Option<Term>,
+/// All that it takes to read a list of postings.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Listing {
+    pub rows: u64,
+    pub fields: Fields,
+    pub words: usize,
+    pub body: Span,
+    pub occurrences_len: u64,
 }
 
-const HAS_STEM: u8 = 1;
-const IS_TERM: u8 = 2;
-/// The term has words other than itself.
-const HAS_WORDS: u8 = 4;
+impl<T> Term<T> {
+    #[inline]
+    pub fn listing(&self) -> Listing {
+        let (&Self { body, occurrences_len, .. }, rows) = (self, &self.counts.term);
+        Listing { rows: rows.rows(), fields: rows.fields(), words: self.words.len(), body, occurrences_len }
+    }
+}
+
+pub struct Head<T = Text> {
+    /// The term of the key as a word, if that is another.
+    pub stem: Option<T>,
+    pub term: Option<Term<T>>,
+}
 
 impl Head {
+    /// Whatever is usual is left out: most keys take one byte.
     pub fn write(&self, key: &[u8], out: &mut Vec<u8>) {
-        let has_words = self.term.as_ref().is_some_and(|term| !matches!(&term.words[..], [word] if **word == *key));
-        let flags = [(self.stem.is_some(), HAS_STEM), (self.term.is_some(), IS_TERM), (has_words, HAS_WORDS)];
-        out.push(flags.iter().map(|&(is_set, flag)| u8::from(is_set) * flag).sum());
+        if let Some(term) = &self.term {
+            let rows = term.counts.term.rows_of_first_field();
+            put_pair(out, [rows.map_or(0, u64::from), term.occurrences_len]);
+            if rows.is_none() {
+                term.counts.term.write(out);
+            }
+            let words = if matches!(&term.words[..], [word] if **word == *key) { &[] } else { &term.words[..] };
+            if !words.is_empty() || self.stem.is_some() {
+                put_size(out, words.len());
+            }
+            words.iter().for_each(|word| put_difference(out, key, word));
+            term.counts.words.iter().for_each(|tally| tally.write(out));
+        }
         self.stem.iter().for_each(|stem| put_difference(out, key, stem));
-        let Some(term) = &self.term else { return };
-        if has_words {
-            put_size(out, term.words.len());
-            term.words.iter().for_each(|word| put_difference(out, key, word));
-        }
-        term.counts.write(out);
-        put_varint(out, term.occurrences_len);
     }
+}
 
-    pub fn read(key: &[u8], body: Span, bytes: &[u8]) -> Option<Self> {
-        let reader = &mut Reader(bytes);
-        let text = |reader: &mut Reader| {
-            let [shared, rest] = reader.difference(key)?;
-            let mut text = Text::from_slice(shared);
-            text.extend_from_slice(rest);
-            Some(text)
+impl<T> Head<T> {
+    /// `text` is given the beginning of the key that a text shares, and the rest.
+    #[inline(always)]
+    pub fn read(key: &[u8], body: Span, bytes: &[u8], text: impl Fn(&[u8], &[u8]) -> T) -> Option<Self> {
+        let (reader, mut term) = (&mut Reader(bytes), None);
+        let next_text = |reader: &mut Reader| {
+            let (shared, rest) = reader.difference()?;
+            Some(text(key.get(..shared)?, rest))
         };
-        let flags = reader.byte()?;
-        let stem = if flags & HAS_STEM != 0 { Some(text(reader)?) } else { None };
-        if flags & IS_TERM == 0 {
-            return Some(Self { stem, term: None });
+        if body.len > 0 {
+            let [rows, occurrences_len] = reader.pair().filter(|pair| pair[1] < body.len)?;
+            let tally = if rows == 0 { Tally::read(reader)? } else { Tally::of_first_field(rows)? };
+            let words = match if reader.0.is_empty() { 0 } else { reader.size()? } {
+                0 => SmallVec::from_buf([text(key, b"")]),
+                1 => SmallVec::from_buf([next_text(reader)?]),
+                count => (0..count).map(|_| next_text(reader)).collect::<Option<_>>()?,
+            };
+            let counts = Counts::read_words(tally, reader, words.len())?;
+            term = Some(Term { text: text(key, b""), words, counts, body, occurrences_len });
         }
-        let words: SmallVec<_> = match flags & HAS_WORDS {
-            0 => SmallVec::from_buf([Text::from_slice(key)]),
-            _ => (0..reader.size()?).map(|_| text(reader)).collect::<Option<_>>()?,
-        };
-        let counts = Counts::read(reader, words.len())?;
-        let occurrences_len = reader.varint().filter(|&len| len < body.len && !words.is_empty())?;
-        Some(Self { stem, term: Some(Term { text: Text::from_slice(key), words, counts, body, occurrences_len }) })
+        Some(Self { term, stem: if reader.0.is_empty() { None } else { Some(next_text(reader)?) } })
     }
 }

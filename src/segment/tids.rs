@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 /// A group covers this many neighbouring TIDs, so most heap pages need one.
 const GROUP: u64 = 64;
+/// Their rows can be numbered in 16 bits.
 const GROUPS_IN_CHUNK: usize = 512;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -17,7 +18,8 @@ pub struct TidMap {
     parts: Vec<Part>,
 }
 
-/// Three arrays with an entry for each group: its first row, its first possible TID, and which of its TIDs are rows.
+/// Three arrays with an entry for each group: its first row and its first possible TID, both counted from the chunk's,
+/// and which of its TIDs are rows.
 #[derive(Serialize, Deserialize)]
 struct Part {
     chunk: Chunk,
@@ -28,7 +30,12 @@ struct Part {
 
 impl Part {
     fn read(&self, input: &Input) -> Groups {
-        Groups { bytes: input.chunk(&self.chunk), len: self.groups, rows: self.rows.clone() }
+        Groups {
+            bytes: input.chunk(&self.chunk),
+            len: self.groups,
+            rows: self.rows.clone(),
+            first_start: self.first_tid / GROUP * GROUP,
+        }
     }
 }
 
@@ -40,13 +47,14 @@ impl TidMap {
             let mut groups = Vec::new();
             while groups.len() < GROUPS_IN_CHUNK
                 && let Some(&(row, tid)) = tids.peek()
+                && let Ok(start) = u32::try_from(tid / GROUP - first_tid / GROUP)
             {
                 let members = std::iter::from_fn(|| tids.next_if(|(_, next)| next / GROUP == tid / GROUP));
                 let mask = members.fold(0u64, |mask, (_, tid)| {
                     assert!(mask >> (tid % GROUP) == 0, "TID {tid} is indexed twice");
                     mask | 1 << (tid % GROUP)
                 });
-                groups.push((row, tid / GROUP * GROUP, mask));
+                groups.push(((row - first_row) as u16, start, mask));
             }
             let chunk = out.chunk(|out| {
                 out.extend(groups.iter().flat_map(|group| group.0.to_le_bytes()));
@@ -78,39 +86,43 @@ struct Groups {
     bytes: Rc<Vec<u8>>,
     len: usize,
     rows: Range<u32>,
+    first_start: Tid,
 }
 
 impl Groups {
     #[inline]
-    fn first_rows(&self) -> &[[u8; 4]] {
-        &self.bytes.as_chunks().0[..self.len]
+    fn first_row(&self, at: usize) -> u32 {
+        self.rows.start + u32::from(u16::from_le_bytes(self.bytes.as_chunks().0[at]))
     }
 
     /// The last group that does not start after the row. Pages hold about as many rows each, so it guesses well.
     #[inline]
     fn holder(&self, row: u32) -> usize {
-        let first_row = |at: usize| u32::from_le_bytes(self.first_rows()[at]);
         let share = (row - self.rows.start) as f32 / self.rows.len() as f32;
         let mut at = ((share * self.len as f32) as usize).min(self.len - 1);
-        while first_row(at) > row {
+        while self.first_row(at) > row {
             at -= 1;
         }
-        while at + 1 < self.len && first_row(at + 1) <= row {
+        while at + 1 < self.len && self.first_row(at + 1) <= row {
             at += 1;
         }
         at
     }
 
-    /// The starts, then the masks.
     #[inline]
-    fn wide(&self) -> &[[u8; 8]] {
-        self.bytes[4 * self.len..].as_chunks().0
+    fn starts(&self) -> &[[u8; 4]] {
+        &self.bytes[2 * self.len..].as_chunks().0[..self.len]
+    }
+
+    #[inline]
+    fn start(&self, stored: [u8; 4]) -> Tid {
+        self.first_start + u64::from(u32::from_le_bytes(stored)) * GROUP
     }
 
     #[inline]
     fn get(&self, at: usize) -> (u32, Tid, u64) {
-        let [start, mask] = [at, self.len + at].map(|at| u64::from_le_bytes(self.wide()[at]));
-        (u32::from_le_bytes(self.first_rows()[at]), start, mask)
+        let mask = u64::from_le_bytes(self.bytes[6 * self.len..].as_chunks().0[at]);
+        (self.first_row(at), self.start(self.starts()[at]), mask)
     }
 }
 
@@ -146,7 +158,7 @@ impl TidReader<'_> {
     #[inline]
     pub fn row(&mut self, tid: Tid) -> Result<u32, u32> {
         let groups = self.groups(|part| part.first_tid <= tid).ok_or(0u32)?;
-        let after = groups.wide()[..groups.len].partition_point(|start| u64::from_le_bytes(*start) <= tid);
+        let after = groups.starts().partition_point(|&start| groups.start(start) <= tid);
         let (first, start, mask) = groups.get(after - 1);
         let later = if tid - start < GROUP { mask >> (tid - start) } else { 0 };
         let row = first + mask.count_ones() - later.count_ones();

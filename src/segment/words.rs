@@ -205,6 +205,10 @@ pub struct Occurrences<'a> {
 }
 
 impl Occurrences<'_> {
+    pub fn count(&self) -> u64 {
+        self.packed.len() as u64
+    }
+
     /// Gives the rows in order, each with its occurrences in order.
     #[inline]
     pub fn for_each_row(self, mut each: impl FnMut(&[Occurrence])) {

@@ -7,6 +7,7 @@ use super::codec::Buffer;
 use super::column::Column;
 use super::counts::Totals;
 use super::dictionary::DictionaryWriter;
+use super::initials::{Initial, Pool, Pooler};
 use super::io::{Output, Sink, Span};
 use super::keys::KeyColumn;
 use super::term::{Counts, Head, Tally, Term, Text};
@@ -23,6 +24,7 @@ pub struct Writer<'a> {
     /// By field and row, capped. Bounds need them at random.
     lengths: Vec<Vec<u16>>,
     term: OpenTerm,
+    pooler: Pooler,
     /// Whoever adds postings fills this, and calls `make_room` before each new row.
     pub block: Block,
     scratch: Buffer<u32>,
@@ -32,11 +34,11 @@ pub struct Writer<'a> {
 #[derive(Default)]
 struct OpenTerm {
     start: u64,
-    words: usize,
+    streams: Streams,
     counts: Counts,
     blocks: Vec<u8>,
     last_rows: Vec<u32>,
-    ends: Vec<u32>,
+    block_lens: Vec<u16>,
     /// By block, then field.
     minima: Vec<Minima>,
 }
@@ -45,7 +47,7 @@ impl<'a> Writer<'a> {
     pub fn new(sink: &'a mut dyn Sink, schema: Schema, tids: impl Iterator<Item = Tid>) -> Self {
         let (mut out, mut rows) = (Output::new(sink), 0);
         let tids = TidMap::write(&mut out, tids.inspect(|_| rows += 1));
-        let (lengths, columns, dictionary, sketch) = Default::default();
+        let (lengths, columns, dictionary, initials, sketch) = Default::default();
         let totals = Totals::new(schema.fields);
         Self {
             out,
@@ -59,11 +61,13 @@ impl<'a> Writer<'a> {
                 lengths,
                 columns,
                 dictionary,
+                initials,
                 sketch,
             },
             dictionary: DictionaryWriter::default(),
             lengths: Vec::new(),
             term: OpenTerm::default(),
+            pooler: Pooler::new(rows, schema.fields),
             block: Block::new(schema.fields),
             scratch: Buffer::default(),
         }
@@ -91,11 +95,33 @@ impl<'a> Writer<'a> {
         self.memo.columns.push(column);
     }
 
-    /// Starts the postings of a term with so many words as written.
-    pub fn begin_term(&mut self, words: usize) {
-        let term = &mut self.term;
-        (term.start, term.words) = (self.out.position(), words);
-        term.counts.words.resize(if words > 1 { words } else { 0 }, Tally::default());
+    /// Starts on a key above all so far, which as a term has these words as written and about so many rows.
+    pub fn begin_key(&mut self, key: &[u8], words: &[Text], rows: u64) {
+        self.write_pool_before(key);
+        self.pooler.begin_term(key, words, rows);
+        self.begin_term(Streams { positions: self.memo.schema.positions, words: words.len() });
+    }
+
+    fn begin_term(&mut self, streams: Streams) {
+        (self.term.start, self.term.streams) = (self.out.position(), streams);
+        self.term.counts.words.resize(if streams.words > 1 { streams.words } else { 0 }, Tally::default());
+    }
+
+    fn write_pool_before(&mut self, key: &[u8]) {
+        if !self.pooler.is_due_before(key) {
+            return;
+        }
+        let pooler = std::mem::replace(&mut self.pooler, Pooler::new(self.memo.rows, self.memo.schema.fields));
+        self.dictionary.flush(&mut self.out);
+        self.begin_term(Streams { positions: false, words: 1 });
+        let (letter, pool) = pooler.finish(|row, tfs| {
+            self.make_room();
+            self.block.rows.push(row);
+            self.block.fields.iter_mut().zip(tfs).for_each(|(field, tf)| field.tf.push(tf));
+        });
+        let listing = self.end_term(SmallVec::new()).listing();
+        let chunk = self.out.serialized(&Pool { listing, ..pool });
+        self.memo.initials.push(Initial { letter, chunk });
     }
 
     /// Returns how many more rows the block takes: at least one.
@@ -109,16 +135,18 @@ impl<'a> Writer<'a> {
 
     fn flush_block(&mut self, is_only: bool) {
         let (block, term) = (&self.block, &mut self.term);
-        let streams = Streams { positions: self.memo.schema.positions, words: term.words };
-        let span = self.out.append(|out| block.write_occurrences(streams, out));
-        let occurrences = (!is_only).then_some(Span { start: span.start - term.start, len: span.len });
-        block.write_postings(term.last_rows.last().map_or(0, |last| last + 1), occurrences, &mut term.blocks);
+        let span = self.out.append(|out| block.write_occurrences(term.streams, out));
+        self.pooler.add_block(block);
+        let occurrences = (!term.last_rows.is_empty() && term.streams.are_any()).then_some(span.start - term.start);
+        let (base, start) = (term.last_rows.last().map_or(0, |last| last + 1), term.blocks.len());
+        let last = if is_only { self.memo.rows - 1 } else { block.rows[block.rows.len() - 1] };
+        block.write_postings(base..=last, occurrences, &mut term.blocks);
         block.count(|_| true, &mut term.counts);
         if !is_only {
-            term.last_rows.extend(block.rows.last());
-            term.ends.push(term.blocks.len().try_into().expect("a term's blocks take under 4 GB"));
+            term.last_rows.push(last);
+            term.block_lens.push((term.blocks.len() - start).try_into().expect("a block takes under 20 kB"));
             for (at, (field, all)) in block.fields.iter().zip(&self.lengths).enumerate() {
-                let lengths = self.scratch.reset(if field.words.is_empty() { 0 } else { block.rows.len() });
+                let lengths = self.scratch.reset(if field.is_present() { block.rows.len() } else { 0 });
                 lengths.iter_mut().zip(&*block.rows).for_each(|(length, &row)| *length = all[row as usize].into());
                 term.minima.push(bounds::minima(&field.tf, lengths, self.memo.totals.pivot(at)));
             }
@@ -126,9 +154,10 @@ impl<'a> Writer<'a> {
         self.block.clear();
     }
 
-    /// Adds a key above all so far: the term just written, if it has postings, and a word with another `stem`.
+    /// Adds the key: the term just written, if it has postings, and a word with another `stem`.
     pub fn end_key(&mut self, key: &[u8], words: SmallVec<[Text; 1]>, stem: Option<Text>) {
         let term = (!self.block.rows.is_empty()).then(|| self.end_term(words));
+        self.pooler.end_key(key, term.as_ref(), stem.as_ref());
         self.memo.terms += u64::from(term.is_some());
         if term.is_some() || stem.is_some() {
             let body_len = term.as_ref().map_or(0, |term| term.body.len);
@@ -143,7 +172,8 @@ impl<'a> Writer<'a> {
         let counts = std::mem::take(&mut term.counts);
         let postings = self.out.append(|out| {
             out.append(&mut term.blocks);
-            out.extend(term.last_rows.drain(..).chain(term.ends.drain(..)).flat_map(u32::to_le_bytes));
+            out.extend(term.last_rows.drain(..).flat_map(u32::to_le_bytes));
+            out.extend(term.block_lens.drain(..).flat_map(u16::to_le_bytes));
             for (field, nth) in set_bits(counts.term.fields()).flat_map(|field| [0, 1, 2].map(|nth| (field, nth))) {
                 out.extend(term.minima.iter().skip(field).step_by(fields).flat_map(|minima| minima[nth].to_le_bytes()));
             }
@@ -155,6 +185,7 @@ impl<'a> Writer<'a> {
 
     /// `has_stale_words` if some word as written may have lost its last row. Returns the number of rows.
     pub fn finish(mut self, has_stale_words: bool) -> u32 {
+        self.write_pool_before(b"");
         self.memo.dictionary = self.dictionary.finish(&mut self.out);
         self.memo.has_stale_words = has_stale_words;
         self.out.finish(&self.memo);

@@ -10,10 +10,12 @@ use crate::pg::statement::{CallSite, Search, gather};
 use crate::query::Query;
 use crate::score::Statistics;
 
-/// The statistics that the search scores with.
+/// The statistics that the search scores with, in the form that others can be added to.
 pub fn tally_of(search: &Search) -> Tally {
-    let is_local = search.query().statistics().is_none() && !gather::is_needed(search);
-    (if is_local { Tally::of_local } else { Tally::new })(search, search.statistics().clone())
+    match search.query().statistics().is_none() && !gather::is_needed(search) {
+        true => Tally::of_local(search, search.collection().population().statistics(search.pattern())),
+        false => Tally::new(search, search.statistics().clone()),
+    }
 }
 
 /// The query as a shard is to run it. The name of an index means nothing there.

@@ -10,7 +10,6 @@ use pgrx::pg_sys::{self, Oid};
 use super::binding::Origin;
 use super::policy;
 use super::shape::{Family, Shape};
-use crate::pattern::Pattern;
 use crate::pg::catalog::{READ_LOCK, relation_name};
 use crate::pg::error::Error;
 use crate::pg::ffi::PredicateLockRelation;
@@ -20,8 +19,7 @@ use crate::pg::storage::{Settings, Snapshot};
 use crate::pg::synonyms::vocabulary;
 use crate::query::Vocabulary;
 use crate::row::Schema;
-use crate::score::Statistics;
-use crate::search::{Condition, Selection};
+use crate::search::{Condition, Population, Selection};
 use crate::text::Analyzer;
 
 /// One index as a statement sees it.
@@ -134,15 +132,10 @@ impl Collection {
         self.origins.iter().find_map(|&origin| Family::of(origin).foreign_table)
     }
 
-    /// The statistics of the rows on this server.
-    pub fn statistics(&self, pattern: &Pattern) -> Statistics {
+    /// The rows on this server.
+    pub fn population(&self) -> Population<'_> {
         let parts = self.counted.get_or_init(|| self.count_parts());
-        let of_parts = parts.iter().map(|(part, visible)| part.view.statistics(pattern, visible.as_ref()));
-        let add = |mut sum: Statistics, more| {
-            sum.add(&more);
-            sum
-        };
-        of_parts.reduce(add).unwrap_or_else(|| Statistics::new(pattern))
+        Population(parts.iter().map(|(part, visible)| (&*part.view, visible.as_ref())).collect())
     }
 
     fn count_parts(&self) -> Vec<(Rc<Part>, Option<Selection>)> {

@@ -110,8 +110,9 @@ const RECENT_SLOTS: usize = 1 << 16;
 const TOUCH_EVERY: u32 = 13;
 
 thread_local! {
-    /// The buffer in which each block was last found, by a hash of its address. Postgres checks the guess.
-    static RECENT: [Cell<Buffer>; RECENT_SLOTS] = const { [const { Cell::new(0) }; RECENT_SLOTS] };
+    /// The buffer in which each block was last found, by a hash of its address. Postgres checks the guess. On the heap,
+    /// a new connection pays only for the pages of it that it touches.
+    static RECENT: &'static [Cell<Buffer>] = Cell::from_mut(vec![0; RECENT_SLOTS].leak()).as_slice_of_cells();
     static READS: Cell<u32> = const { Cell::new(0) };
 }
 

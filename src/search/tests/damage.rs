@@ -2,7 +2,7 @@
 
 use super::random::{Damaged, Random, open};
 use super::{formula, scorer};
-use crate::search::{Condition, Ranking, View};
+use crate::search::{Condition, Population, Ranking, View};
 use crate::segment::merge;
 use proptest::prelude::*;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -17,7 +17,7 @@ fn search(random: &mut Random, view: &View) {
     let within = if random.chance(0.3) { view.filter(1, &Condition::Null) } else { view.all() };
     view.top(&ranking, &within, None, 1 + random.skewed(300), &mut |_| None);
     let scorer = scorer(random, view);
-    view.statistics(scorer.pattern(), Some(&within));
+    Population(vec![(view, Some(&within))]).final_statistics(scorer.pattern());
     view.scores(&scorer, &within, &mut |_| None, |_, _| ());
     let matches = view.matching(scorer.pattern(), &within, &mut |_| None);
     view.facets(0, &matches, |_, _| ());

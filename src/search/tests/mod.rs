@@ -53,9 +53,23 @@ fn statistics_of<'a>(pattern: &Pattern, rows: impl IntoIterator<Item = &'a Row>)
     statistics
 }
 
+fn commonest_only(mut statistics: Statistics) -> Statistics {
+    for unit in &mut statistics.units {
+        unit.words = unit.words.values().max().map(|&df| (String::new(), df)).into_iter().collect();
+    }
+    statistics
+}
+
 fn scorer(random: &mut Random, view: &View) -> Rc<Scorer> {
-    let pattern = random.pattern();
-    Rc::new(Scorer::new(pattern.clone(), &view.statistics(&pattern, None), &random.parameters()))
+    scorer_for(random.pattern(), random, view)
+}
+
+fn scorer_for(pattern: Rc<Pattern>, random: &mut Random, view: &View) -> Rc<Scorer> {
+    Rc::new(Scorer::new(
+        pattern.clone(),
+        &Population(vec![(view, None)]).final_statistics(&pattern),
+        &random.parameters(),
+    ))
 }
 
 fn formula(random: &mut Random, view: &View) -> Formula {
@@ -127,11 +141,15 @@ proptest! {
         let random = &mut Random::new(seed);
         let index @ Index { view, live } = &random.index();
         let recheck = &mut |tid| live.get(&tid).cloned();
-        for _ in 0..QUERIES {
-            let ((selection, rows), scorer) = (some_rows(random, index), scorer(random, view));
+        for nth in 0..QUERIES {
+            let pattern = if nth % 4 == 0 { random.short_prefix() } else { random.pattern() };
+            let ((selection, rows), scorer) = (some_rows(random, index), scorer_for(pattern, random, view));
             let pattern = scorer.pattern();
-            prop_assert_eq!(view.statistics(pattern, None), statistics_of(pattern, live.values()));
-            prop_assert_eq!(view.statistics(pattern, Some(&selection)), statistics_of(pattern, rows.iter().copied()));
+            for (within, rows) in [(None, live.values().collect()), (Some(&selection), rows.clone())] {
+                let (population, wanted) = (Population(vec![(view, within)]), statistics_of(pattern, rows));
+                prop_assert_eq!(&population.statistics(pattern), &wanted);
+                prop_assert_eq!(commonest_only(population.final_statistics(pattern)), commonest_only(wanted));
+            }
 
             let matches = rows.iter().filter(|row| row.matches(pattern));
             let wanted: BTreeMap<_, _> = matches.map(|row| (row.tid(), scorer.score(row).to_bits())).collect();
@@ -197,7 +215,8 @@ fn most_blocks_are_skipped_beside_a_rare_word() {
         weights: vec![1.0],
         b: vec![0.75],
     };
-    let formula = Formula::Score(Rc::new(Scorer::new(pattern.clone(), &view.statistics(&pattern, None), &parameters)));
+    let statistics = Population(vec![(&view, None)]).statistics(&pattern);
+    let formula = Formula::Score(Rc::new(Scorer::new(pattern, &statistics, &parameters)));
     let (ranking, mut work) = (Ranking { formula, signal: None, every_row: false }, Work::default());
     let hits = work.measure(|| view.top(&ranking, &view.all(), None, 3, &mut |_| None));
     assert_eq!(hits.iter().map(|hit| hit.tid).collect::<Vec<_>>(), [800, 2000, 3200]);

@@ -45,6 +45,7 @@ pub struct Index {
 pub struct Random {
     rng: TestRng,
     pub schema: Schema,
+    analyzer: Analyzer,
     vocabulary: usize,
 }
 
@@ -52,7 +53,9 @@ impl Random {
     pub fn new(seed: [u8; 32]) -> Self {
         let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &seed);
         let schema = Schema { fields: rng.random_range(1..=3), columns: 2, positions: rng.random_bool(0.8) };
-        Self { vocabulary: 1 << rng.random_range(3..11), rng, schema }
+        let analyzer =
+            if rng.random_bool(0.7) { ANALYZER } else { Analyzer { language: Language::Arabic, ..ANALYZER } };
+        Self { vocabulary: 1 << rng.random_range(3..11), analyzer, rng, schema }
     }
 
     pub fn below(&mut self, end: usize) -> usize {
@@ -80,7 +83,14 @@ impl Random {
             .chars()
             .map(|digit| char::from(b"kbdfgpmt"[digit as usize - 48]))
             .collect::<String>();
-        stem + if number < 16 { "" } else { &tail } + self.pick(&["", "", "s", "ing", "ed"])
+        let stem = stem + if number < 16 { "" } else { &tail };
+        if self.analyzer == ANALYZER {
+            return stem + self.pick(&["", "", "s", "ing", "ed"]);
+        }
+        // The article is no part of the term, so that a word and its term can begin with different letters.
+        let letters =
+            stem.bytes().filter_map(|letter| "مادجحخذرزشصضطظعغق".chars().nth(usize::from(letter - b'a') % 17));
+        self.pick(&["", "", "ال"]).chars().chain(letters).collect()
     }
 
     fn document(&mut self, keys: usize) -> Document {
@@ -103,12 +113,13 @@ impl Random {
     /// One segment's bytes, with its rows. TIDs are `lane` modulo 8, so that segments overlap.
     pub fn segment(&mut self, rows: usize, lane: u64) -> (Vec<u8>, Vec<Row>) {
         let (mut builder, mut bytes, keys) =
-            (Builder::new(ANALYZER, self.schema), Vec::new(), self.pick(&[3, 50, 60_000]));
-        let mut tids: Vec<Tid> = (0..rows as u64).map(|row| (row / 11) << 16 | (row % 11 * 8 + lane + 1)).collect();
+            (Builder::new(self.analyzer, self.schema), Vec::new(), self.pick(&[3, 50, 60_000]));
+        let page = |row: u64| row / 11 + if row > 3000 { u64::from(u32::MAX) - 1000 } else { 0 };
+        let mut tids: Vec<Tid> = (0..rows as u64).map(|row| page(row) << 16 | (row % 11 * 8 + lane + 1)).collect();
         tids.rotate_left(self.below(rows.max(1)));
         let add = |tid| {
             let document = self.document(keys);
-            let row = Row::analyze(&ANALYZER, &self.schema, tid, &document);
+            let row = Row::analyze(&self.analyzer, &self.schema, tid, &document);
             if self.chance(0.5) {
                 builder.add(tid, &document)
             } else {
@@ -172,6 +183,13 @@ impl Random {
         Rc::new(Pattern { units, root, fields })
     }
 
+    pub fn short_prefix(&mut self) -> Rc<Pattern> {
+        let (fields, word) = (self.fields_among((1 << self.schema.fields) - 1), self.word());
+        let word = word.chars().take(self.pick(&[1, 1, 2])).collect();
+        let forms = vec![Form::Term(self.term()), Form::Written { word, typos: 0, prefix: true }];
+        Rc::new(Pattern { units: vec![Unit { label: String::new(), fields, forms }], root: Node::Unit(0), fields })
+    }
+
     fn node(&mut self, depth: usize, fields: Fields, units: &mut Vec<Unit>) -> Node {
         if depth == 0 {
             return self.leaf(fields, units);
@@ -193,7 +211,8 @@ impl Random {
     }
 
     fn term(&mut self) -> String {
-        ANALYZER.term(&self.word()).into_owned()
+        let word = self.word();
+        self.analyzer.term(&word).into_owned()
     }
 
     fn leaf(&mut self, fields: Fields, units: &mut Vec<Unit>) -> Node {
@@ -213,9 +232,11 @@ impl Random {
             }
             2 => add(vec![term, Form::Term(self.term()), Form::Sequence(vec![self.term(), self.term()])]),
             3 => add(vec![term, Form::Written { word, typos: self.pick(&[1, 2]), prefix: false }]),
-            4 => {
-                word.truncate(1 + self.below(word.len()));
-                add(vec![Form::Written { word, typos: self.pick(&[0, 0, 1]), prefix: true }])
+            4 | 5 => {
+                word.truncate(word.ceil_char_boundary(1 + self.skewed(word.len())));
+                let mut forms = vec![Form::Written { word, typos: self.pick(&[0, 0, 0, 1]), prefix: true }];
+                forms.extend(self.chance(0.5).then_some(term));
+                add(forms)
             }
             _ => add(vec![term]),
         })
