@@ -27,7 +27,7 @@ impl Vocabulary {
     /// With the stop words of the analyser's language.
     pub fn standard(analyzer: Analyzer) -> Vocabulary {
         let (words, reversing) = analyzer.language.stop_words();
-        let mut vocabulary = Vocabulary::with_stop_words(analyzer, words.iter().copied());
+        let mut vocabulary = Vocabulary::with_stop_words(analyzer, words.lines());
         analyzer.split(reversing, |word| _ = vocabulary.stop_words.remove(word.text));
         vocabulary
     }

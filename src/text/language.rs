@@ -29,11 +29,11 @@ macro_rules! languages {
                 }
             }
 
-            /// NLTK's stop words, and those among them that are searched for all the same.
-            pub fn stop_words(self) -> (&'static [&'static str], &'static str) {
+            /// NLTK's stop words, one to a line, and those among them that are searched for all the same.
+            pub fn stop_words(self) -> (&'static str, &'static str) {
                 match self {
-                    Language::Simple => (&[], ""),
-                    $(Language::$variant => (stop_words::get($code), $reversing),)*
+                    Language::Simple => ("", ""),
+                    $(Language::$variant => (include_str!(concat!(env!("OUT_DIR"), "/", $code, ".txt")), $reversing),)*
                 }
             }
         }

@@ -156,7 +156,7 @@ fn every_language_stems_as_in_stored_indexes() {
     let digests: Vec<_> = Language::ALL[1..]
         .iter()
         .map(|&language| {
-            let parts = language.stop_words().0;
+            let parts: Vec<_> = language.stop_words().0.lines().collect();
             let text: String =
                 parts.iter().step_by(8).flat_map(|a| parts.iter().flat_map(move |b| [a, *b, " "])).collect();
             digest([analyzer(language), keeping_accents(language)].iter().flat_map(|analyzer| analyzer.terms(&text)))
