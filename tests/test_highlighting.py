@@ -69,6 +69,13 @@ def test_a_snippet_prefers_different_words(db):
         db.execute(snippets.format(0))
 
 
+def test_both_forms_of_a_snippet_have_the_same_defaults(db):
+    create_texts(db, ["a " * 40 + "<fox> " + "b " * 40])
+    expected = "a " * 14 + "&lt;<b>fox</b>&gt;" + " b" * 15
+    for arguments in ("body, 'fox'", "body, bm25_any('fox')", "ROW(body), 'fox'"):
+        assert db.value(f"SELECT bm25_snippet({arguments}) FROM texts") == expected
+
+
 def test_a_result_too_large_for_postgres_is_refused(db):
     create_texts(db, ["fox " * 2000])
     with raises("54000"):

@@ -8,7 +8,8 @@ use super::Hit;
 /// The hits are in its middle.
 pub(super) fn best(hits: &[Hit], count: usize, length: usize) -> Range<usize> {
     let units = hits.iter().map(|hit| hit.unit + 1).max().unwrap_or(0);
-    let mut times = smallvec::SmallVec::<[u32; 32]>::from_elem(0, units);
+    let mut times = smallvec::SmallVec::from_buf([0u32; 16]);
+    times.resize(units.max(times.len()), 0);
     let (mut different, mut end) = (0, 0);
     let (mut best_merit, mut best_hits) = ((0, 0), 0..0);
     for (start, first) in hits.iter().enumerate() {
@@ -19,6 +20,9 @@ pub(super) fn best(hits: &[Hit], count: usize, length: usize) -> Range<usize> {
         }
         if (different, end - start) > best_merit {
             (best_merit, best_hits) = ((different, end - start), start..end);
+        }
+        if end == hits.len() {
+            break;
         }
         times[first.unit] -= 1;
         different -= usize::from(times[first.unit] == 0);

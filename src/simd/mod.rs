@@ -71,6 +71,13 @@ pub fn mask_of(flags: [bool; 64]) -> u64 {
     quarters.iter().rev().fold(0, |mask, quarter| mask << 16 | u64::from(quarter.to_bitmask()))
 }
 
+/// As `str::from_utf8`, but several times faster on short ASCII.
+#[inline(always)]
+pub fn text_of(bytes: &[u8]) -> Option<&str> {
+    // SAFETY: ASCII is UTF-8.
+    if bytes.is_ascii() { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
+}
+
 /// Writes where the first `count` set bits stand. False if there are fewer. `out` needs `SLACK`.
 #[inline(always)]
 pub fn find_ones(bytes: &[u8], count: usize, out: &mut [u32]) -> bool {

@@ -26,6 +26,11 @@ pub(super) enum Class {
 #[inline]
 pub(super) fn class(c: char) -> Class {
     use Category::*;
+    match c {
+        'a'..='z' => return Class::Letter,
+        ' ' | '-' => return Class::Other,
+        _ => {}
+    }
     match get_general_category(c) {
         DecimalNumber => Class::Digit,
         UppercaseLetter | LowercaseLetter | TitlecaseLetter | ModifierLetter | OtherLetter | LetterNumber => {
@@ -123,8 +128,8 @@ fn combines(c: char) -> bool {
 }
 
 thread_local! {
-    /// Characters that lately folded to a single one, by `Analyzer::memo_key`.
-    static FOLDED: [Cell<(u32, char)>; 2048] = const { [const { Cell::new((0, '\0')) }; 2048] };
+    /// Characters that lately folded to a single one, by `Analyzer::memo_key`. Made on first use, as ASCII needs none.
+    static FOLDED: &'static [Cell<(u32, char)>; 2048] = Box::leak(Box::new([const { Cell::new((0, '\0')) }; _]));
 }
 
 impl Analyzer {

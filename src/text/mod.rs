@@ -5,10 +5,14 @@
 
 mod fold;
 mod language;
+mod outline;
+mod packed;
+mod plain;
+mod skim;
 mod split;
 mod stem;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -16,6 +20,9 @@ use std::ops::Range;
 use fold::Class;
 pub use fold::is_unspaced;
 pub use language::Language;
+pub use outline::Outline;
+pub use packed::Packed;
+pub use skim::Beginnings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Analyzer {
@@ -39,7 +46,7 @@ impl Analyzer {
     ///
     /// Positions never fall, and at one position spans rise.
     pub fn split(&self, text: &str, each: impl FnMut(Word<'_>)) -> u32 {
-        split::Splitter::new(*self, each).run(text)
+        split::split(*self, text, 0, each)
     }
 
     /// The indexed term for a `Word::text`. Never empty. Slow enough to be worth caching.

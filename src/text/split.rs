@@ -5,12 +5,12 @@
 use std::ops::Range;
 
 use super::fold::{self, Class};
+use super::plain::Plain;
 use super::{Analyzer, Language, Word};
 use crate::interrupt;
 
 /// A longer chain of hyphenated words is joined in pieces of this many.
 const MOST_PARTS: usize = 16;
-const BLOCK: usize = 64;
 const BYTES_BETWEEN_CHECKS: usize = 1 << 16;
 
 /// What the last characters were.
@@ -35,8 +35,56 @@ struct Part {
     range: Range<usize>,
 }
 
-pub(super) struct Splitter<F> {
-    output: Output<F>,
+/// Takes the words of a text, in order.
+pub(super) trait Sink {
+    fn word(&mut self, word: Word<'_>);
+
+    #[inline(always)]
+    fn plain(&mut self, plain: &Plain) {
+        plain.words().for_each(|word| self.word(word));
+    }
+}
+
+impl<F: FnMut(Word<'_>)> Sink for F {
+    #[inline(always)]
+    fn word(&mut self, word: Word<'_>) {
+        self(word);
+    }
+}
+
+/// Hands words on with their umlauts spelled in one way.
+struct Umlauts<S> {
+    analyzer: Analyzer,
+    respelled: String,
+    sink: S,
+}
+
+impl<S: Sink> Sink for Umlauts<S> {
+    fn word(&mut self, word: Word<'_>) {
+        if !fold::may_spell_umlaut(word.text) {
+            return self.sink.word(word);
+        }
+        self.analyzer.fold_umlauts(word.text, &mut self.respelled);
+        self.sink.word(Word { text: &self.respelled, ..word });
+    }
+}
+
+/// Splits the value `text[from..]`. Returns how many words have a span of 1.
+#[inline(always)]
+pub(super) fn split(analyzer: Analyzer, text: &str, from: usize, sink: impl Sink) -> u32 {
+    match analyzer.language {
+        Language::German => split_german(analyzer, text, from, sink),
+        _ => Splitter::new(sink).run(analyzer, text, from),
+    }
+}
+
+#[inline(never)]
+fn split_german(analyzer: Analyzer, text: &str, from: usize, sink: impl Sink) -> u32 {
+    Splitter::new(Umlauts { analyzer, respelled: String::new(), sink }).run(analyzer, text, from)
+}
+
+struct Splitter<S> {
+    sink: S,
     state: State,
     position: u32,
     /// The folded text of `parts`, end to end.
@@ -44,44 +92,27 @@ pub(super) struct Splitter<F> {
     parts: Vec<Part>,
 }
 
-struct Output<F> {
-    analyzer: Analyzer,
-    respelled: String,
-    each: F,
-}
-
-impl<F: FnMut(Word<'_>)> Output<F> {
-    #[inline]
-    fn emit<'a>(&'a mut self, mut text: &'a str, position: u32, span: u32, range: Range<usize>) {
-        if self.analyzer.language == Language::German && fold::may_spell_umlaut(text) {
-            self.analyzer.fold_umlauts(text, &mut self.respelled);
-            text = &self.respelled;
-        }
-        (self.each)(Word { text, position, span, range });
-    }
-}
-
-impl<F: FnMut(Word<'_>)> Splitter<F> {
-    pub fn new(analyzer: Analyzer, each: F) -> Self {
-        let output = Output { analyzer, respelled: String::new(), each };
-        Splitter { output, state: State::Idle, position: 0, held: String::new(), parts: Vec::new() }
+impl<S: Sink> Splitter<S> {
+    fn new(sink: S) -> Self {
+        Splitter { sink, state: State::Idle, position: 0, held: String::new(), parts: Vec::new() }
     }
 
-    pub fn run(mut self, text: &str) -> u32 {
-        let analyzer = self.output.analyzer;
+    #[inline(always)]
+    fn run(mut self, analyzer: Analyzer, text: &str, from: usize) -> u32 {
         let bytes = text.as_bytes();
         let ascii_is_plain = !analyzer.has_dotless_i();
         let mut folded = String::new();
-        let (mut at, mut next_check) = (0, BYTES_BETWEEN_CHECKS);
+        let (mut at, mut next_check) = (from, from + BYTES_BETWEEN_CHECKS);
         while at < bytes.len() {
             if at >= next_check {
                 interrupt::check();
                 next_check = at + BYTES_BETWEEN_CHECKS;
             }
             if self.state == State::Idle && ascii_is_plain && bytes[at].is_ascii() {
-                let is_stuck;
-                (at, is_stuck) = self.plain_words(bytes, at);
-                if !is_stuck {
+                let plain = Plain::at(bytes, at, self.position);
+                self.sink.plain(&plain);
+                (at, self.position) = (plain.rest, self.position + plain.count());
+                if !plain.is_stuck {
                     continue;
                 }
             }
@@ -98,25 +129,6 @@ impl<F: FnMut(Word<'_>)> Splitter<F> {
         }
         self.flush();
         self.position
-    }
-
-    /// Emits the plain words that end within a block of `bytes[at..]`. Returns where it stopped, and whether the state
-    /// machine must go on from there.
-    #[inline]
-    fn plain_words(&mut self, bytes: &[u8], at: usize) -> (usize, bool) {
-        let block = Block::of(&bytes[at..]);
-        let text = str::from_utf8(&block.lowered).expect("a block is ASCII");
-        let mut starts = block.alphanumeric & !(block.alphanumeric << 1);
-        let mut ends = !block.alphanumeric & block.alphanumeric << 1;
-        while (ends.trailing_zeros() as usize) < block.plain {
-            let (start, end) = (starts.trailing_zeros() as usize, ends.trailing_zeros() as usize);
-            self.output.emit(&text[start..end], self.position, 1, at + start..at + end);
-            self.position += 1;
-            starts &= starts - 1;
-            ends &= ends - 1;
-        }
-        let done = block.plain.min(starts.trailing_zeros() as usize);
-        (at + done, done == 0 || block.plain < BLOCK)
     }
 
     fn feed(&mut self, c: char, range: Range<usize>) {
@@ -197,45 +209,9 @@ impl<F: FnMut(Word<'_>)> Splitter<F> {
         for span in (1..=left.min(2)).chain(whole) {
             let end = self.parts.get(first + span).map_or(self.held.len(), |next| next.start);
             let range = self.parts[first].range.start..self.parts[first + span - 1].range.end;
-            self.output.emit(&self.held[self.parts[first].start..end], self.position, span as u32, range);
+            let text = &self.held[self.parts[first].start..end];
+            self.sink.word(Word { text, position: self.position, span: span as u32, range });
         }
         self.position += 1;
     }
-}
-
-/// The start of a text, classified without branches so that the compiler uses vector instructions.
-struct Block {
-    lowered: [u8; BLOCK],
-    /// A bit for each byte.
-    alphanumeric: u64,
-    /// The bytes before the first that is not ASCII or may join two words.
-    plain: usize,
-}
-
-impl Block {
-    #[inline]
-    fn of(text: &[u8]) -> Block {
-        let mut bytes = [b' '; BLOCK + 1];
-        match text.first_chunk() {
-            Some(whole) => bytes = *whole,
-            None => bytes[..text.len()].copy_from_slice(text),
-        }
-        let (mut lowered, mut alphanumeric, mut special) = ([0; BLOCK], [0; BLOCK], [0; BLOCK]);
-        for at in 0..BLOCK {
-            let byte = bytes[at];
-            let (is_letter, is_digit) = ((byte | 0x20).wrapping_sub(b'a') < 26, byte.wrapping_sub(b'0') < 10);
-            let joins = (byte == b'-') | (byte == b'+') | (byte == b'#') | (is_digit & (bytes[at + 1] == b'.'));
-            lowered[at] = (byte | 0x20) & 0x7F;
-            alphanumeric[at] = u8::from(is_letter | is_digit);
-            special[at] = u8::from(joins) | byte >> 7;
-        }
-        Block { lowered, alphanumeric: bits(&alphanumeric), plain: bits(&special).trailing_zeros() as usize }
-    }
-}
-
-/// Packs bytes that are 0 or 1. The product gathers eight of them in its top byte.
-#[inline]
-fn bits(flags: &[u8; BLOCK]) -> u64 {
-    let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, eight| bits << 8 | gather(eight))
 }

@@ -18,32 +18,39 @@ use crate::pg::statement::{AggregateDocument, CallSite, Search};
 const MAX_TEXT_BYTES: usize = (1 << 30) - 5;
 /// The buffers of a longer text are not kept for the next.
 const MOST_KEPT_BYTES: usize = 1 << 16;
+/// For the form of `bm25_snippet` that has only a document and a query. The other declares the same as its defaults.
+const USUAL_WORDS: usize = 30;
+const USUAL_MARKUP: Markup = Markup { start_tag: "<b>", end_tag: "</b>", escape_html: true };
 
-thread_local!(static KEPT: RefCell<Vec<(Weak<Pattern>, Marked)>> = const { RefCell::new(Vec::new()) });
+thread_local!(static KEPT: RefCell<Vec<(Weak<Pattern>, Box<Marked>)>> = const { RefCell::new(Vec::new()) });
 
 #[pg_extern]
 fn bm25_highlight(fcinfo: FunctionCallInfo) -> Option<Vec<u8>> {
     // SAFETY: declared with a document, a query and the markup, and strict.
-    unsafe { show(fcinfo, 2, |marked| marked.whole()) }
+    unsafe { show_as_told(fcinfo, 2, |marked| marked.whole()) }
 }
 
 #[pg_extern]
 fn bm25_snippet(fcinfo: FunctionCallInfo) -> Option<Vec<u8>> {
-    // SAFETY: declared with a document, a query, an integer and the markup, and strict.
+    // SAFETY: declared with a document and a query, perhaps an integer and the markup, and strict. The planner may add
+    // one argument.
     unsafe {
+        if (*fcinfo).nargs <= 3 {
+            return show(&CallSite::new(fcinfo), &USUAL_MARKUP, |marked| marked.best_passage(USUAL_WORDS));
+        }
         let max_words: i32 = pgrx::pg_getarg(fcinfo, 2)?;
         if max_words < 1 {
             Error::invalid_parameter("max_words must be at least 1")
                 .detail(format!("The value is {max_words}."))
                 .raise();
         }
-        show(fcinfo, 3, |marked| marked.best_passage(max_words as usize))
+        show_as_told(fcinfo, 3, |marked| marked.best_passage(max_words as usize))
     }
 }
 
 /// # Safety
 /// As for [`CallSite::new`], with two tags and a boolean from argument `markup_at` on.
-unsafe fn show(
+unsafe fn show_as_told(
     fcinfo: FunctionCallInfo,
     markup_at: usize,
     choose: impl for<'a> FnOnce(&'a Marked) -> Excerpt<'a>,
@@ -53,11 +60,14 @@ unsafe fn show(
         let tag = |at| pgrx::pg_getarg::<&[u8]>(fcinfo, at).map(to_utf8);
         (CallSite::new(fcinfo), tag(markup_at)?, tag(markup_at + 1)?, pgrx::pg_getarg(fcinfo, markup_at + 2)?)
     };
+    show(&call, &Markup { start_tag: &start_tag, end_tag: &end_tag, escape_html }, choose)
+}
+
+fn show(call: &CallSite, markup: &Markup, choose: impl for<'a> FnOnce(&'a Marked) -> Excerpt<'a>) -> Option<Vec<u8>> {
     let search = call.search()?;
     let mut marked = take_marked(&search);
     call.each_text(&search, |field, text| marked.push(field, text));
-    let markup = Markup { start_tag: &start_tag, end_tag: &end_tag, escape_html };
-    let shown = choose(&marked).render(&markup, MAX_TEXT_BYTES).unwrap_or_else(|| {
+    let shown = choose(&marked).render(markup, MAX_TEXT_BYTES).unwrap_or_else(|| {
         Error::new(PgSqlErrorCode::ERRCODE_PROGRAM_LIMIT_EXCEEDED, "highlighted text is too long")
             .detail("With its tags and entities, it would take more than 1 GB.")
             .raise()
@@ -72,14 +82,14 @@ unsafe fn show(
     })
 }
 
-/// The one that served the search's last row, which remembers the words that it has stemmed, or else a new one.
-fn take_marked(search: &Search) -> Marked {
+/// The one that served the search's last row, which remembers the words that it has met, or else a new one.
+fn take_marked(search: &Search) -> Box<Marked> {
     let known = KEPT.with_borrow_mut(|kept| {
         kept.retain(|(pattern, _)| pattern.strong_count() > 0);
         let at = kept.iter().position(|(pattern, _)| pattern.as_ptr() == Rc::as_ptr(search.pattern()))?;
         Some(kept.swap_remove(at).1)
     });
-    known.unwrap_or_else(|| Marked::new(search.analyzer(), search.pattern()))
+    known.unwrap_or_else(|| Box::new(Marked::new(search.analyzer(), search.pattern())))
 }
 
 /// The state of `bm25_suggest` for one group.
