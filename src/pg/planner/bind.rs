@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::ptr;
 
+use itertools::Itertools;
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, NodeTag, Oid, PlannerInfo};
 
@@ -15,6 +16,7 @@ use crate::pg::error::Error;
 use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::Execution;
 use crate::pg::statement::binding::{Binding, Call, Kind, Origin, identify};
+use crate::pg::statement::gather::is_sharded;
 use crate::pg::statement::search::{find_index, no_index};
 use crate::pg::statement::shape::shapes_of;
 use crate::pg::{extension, shards};
@@ -175,37 +177,39 @@ impl Binder<'_> {
 
     /// The binding, and the document with a table's name spelled out as the index's columns.
     fn binding(&mut self, branches: &[Traced], covers: &[Cover], document: Expr) -> Result<(Binding, Expr), Error> {
-        let (lead, mut origins) = (&covers[0], Vec::new());
-        if covers.iter().any(|cover| cover.fields != lead.fields || cover.shape.fields.len() != lead.shape.fields.len())
-        {
-            return Err(no_index().detail("The branches of the union have indexes with different text columns."));
-        }
-        if lead.fields.iter().enumerate().any(|(position, field)| lead.fields[..position].contains(field))
-            || lead.fields.is_empty()
-        {
+        let lead = &covers[0];
+        if lead.fields.is_empty() || !covers.iter().all(Cover::has_distinct_fields) {
             return Err(Error::new(
                 PgSqlErrorCode::ERRCODE_DUPLICATE_COLUMN,
                 "a document must list each of its columns once",
             ));
         }
+        let is_whole_row = branches[0].expr.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0);
+        let mut binding = Binding { fields: lead.fields.clone(), ..Binding::default() };
         for (branch, cover) in branches.iter().zip(covers) {
             let origin = origin_of(branch, cover.shape.index);
-            if !origins.contains(&origin) {
-                origins.push(origin);
+            if !binding.origins.iter().zip(binding.each_origins_fields()).contains(&(&origin, &cover.fields)) {
+                binding.branches.extend((!binding.origins.is_empty()).then(|| cover.fields.clone()));
+                binding.origins.push(origin);
                 // SAFETY: appends to the plan's dependencies.
                 unsafe {
                     (*self.root.glob).relationOids = pg_sys::lappend_oid((*self.root.glob).relationOids, origin.index)
                 };
             }
         }
+        if !binding.each_origins_fields().all_equal()
+            && (is_whole_row || binding.origins.iter().copied().any(is_sharded))
+        {
+            let detail = "The branches of a union of whole rows, or with a sharded table, must be indexed alike.";
+            return Err(no_index().detail(detail));
+        }
         let spell_out = |&field: &Expr| {
             translate(field, lead.shape.table, branches[0].table)
                 .map(|node| node.get().map(|column| column_of_row(document, column)))
         };
-        let is_whole_row = branches[0].expr.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0);
         let document =
             if is_whole_row { row_of(lead.shape.fields.iter().map(spell_out).collect()).copy() } else { document };
-        Ok((Binding { origins, fields: lead.fields.clone(), alternatives: Vec::new() }, document))
+        Ok((binding, document))
     }
 
     /// Binds a call whose query may name an index when it is run. `expected` is the name that it seems to have.
@@ -224,11 +228,9 @@ impl Binder<'_> {
         let (mut binding, document) = bound.unwrap_or_else(unbound);
         let spelled_out = self.scope.trace(document).unwrap_or_default();
         let mut covers_of_branches = spelled_out.iter().map(|branch| {
-            let is_distinct =
-                |cover: &Cover| (1..cover.fields.len()).all(|at| !cover.fields[..at].contains(&cover.fields[at]));
             covers(branch)
                 .into_iter()
-                .filter(is_distinct)
+                .filter(Cover::has_distinct_fields)
                 .map(|cover| (cover.shape.index, cover.fields))
                 .collect::<Vec<_>>()
         });

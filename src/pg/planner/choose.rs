@@ -22,6 +22,12 @@ pub struct Cover {
     pub fields: Vec<usize>,
 }
 
+impl Cover {
+    pub fn has_distinct_fields(&self) -> bool {
+        (1..self.fields.len()).all(|at| !self.fields[..at].contains(&self.fields[at]))
+    }
+}
+
 pub enum Choice {
     One(Cover),
     /// Partial indexes with different predicates, the best for each.

@@ -13,7 +13,7 @@ use crate::score::Statistics;
 /// The statistics that the search scores with, in the form that others can be added to.
 pub fn tally_of(search: &Search) -> Tally {
     match search.query().statistics().is_none() && !gather::is_needed(search) {
-        true => Tally::of_local(search, search.collection().population().statistics(search.pattern())),
+        true => Tally::of_local(search, search.local_statistics()),
         false => Tally::new(search, search.statistics().clone()),
     }
 }

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::rc::Rc;
 
+use itertools::{Either, Itertools};
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::varlena_to_byte_slice;
 use smallvec::SmallVec;
@@ -45,8 +46,10 @@ pub struct Origin {
 #[derive(Default)]
 pub struct Binding {
     pub origins: Vec<Origin>,
-    /// The index field for each part of the document.
+    /// The index field for each part of the document, in the first origin's index.
     pub fields: Vec<usize>,
+    /// The same for each further origin.
+    pub branches: Vec<Vec<usize>>,
     /// The same for each index that a query not yet known might name.
     pub alternatives: Vec<(Oid, Vec<usize>)>,
 }
@@ -74,6 +77,10 @@ pub fn identify(function: Oid) -> Kind {
 }
 
 impl Binding {
+    pub fn each_origins_fields(&self) -> impl Iterator<Item = &Vec<usize>> {
+        [&self.fields].into_iter().chain(&self.branches)
+    }
+
     pub fn to_expr(&self, kind: Kind) -> Expr {
         let mut words = SmallVec::<[u32; 16]>::new();
         words.extend([kind as u32, self.origins.len() as u32]);
@@ -86,7 +93,7 @@ impl Binding {
             ]);
         }
         let alternatives = self.alternatives.iter().map(|(index, fields)| (index.to_u32(), fields));
-        for (index, fields) in [(0, &self.fields)].into_iter().chain(alternatives) {
+        for (index, fields) in self.each_origins_fields().map(|fields| (0, fields)).chain(alternatives) {
             words.extend([index, fields.len() as u32]);
             words.extend(fields.iter().map(|&field| field as u32));
         }
@@ -128,11 +135,14 @@ impl Packed {
     }
 
     pub fn unpack(self) -> Binding {
-        let alternatives = self.lists().skip(1).map(|(index, fields)| (index, fields.collect())).collect();
-        Binding { origins: self.origins().collect(), fields: self.fields().collect(), alternatives }
+        let (branches, alternatives) = self.lists().skip(1).partition_map(|(index, fields)| match index {
+            pg_sys::InvalidOid => Either::Left(fields.collect()),
+            _ => Either::Right((index, fields.collect())),
+        });
+        Binding { origins: self.origins().collect(), fields: self.fields().collect(), branches, alternatives }
     }
 
-    /// The lists of fields after the origins, each with its index.
+    /// The lists of fields after the origins, each with its index if it is an alternative.
     fn lists(self) -> impl Iterator<Item = (Oid, impl ExactSizeIterator<Item = usize>)> {
         let end_of = move |start: usize| start + 2 + self.word(start + 1) as usize;
         let next = move |&start: &usize| Some(end_of(start)).filter(|end| end * size_of::<u32>() < self.0.len());

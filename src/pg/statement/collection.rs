@@ -72,6 +72,14 @@ impl Snapshots {
     }
 }
 
+/// One index of one origin.
+struct Counted {
+    origin: usize,
+    part: Rc<Part>,
+    /// The rows that row security leaves.
+    visible: Option<Selection>,
+}
+
 pub struct Collection {
     origins: Vec<Origin>,
     snapshots: Rc<Snapshots>,
@@ -81,8 +89,7 @@ pub struct Collection {
     pub analyzer: Analyzer,
     pub schema: Schema,
     pub vocabulary: Rc<Vocabulary>,
-    /// Each index, with the rows that row security leaves of it.
-    counted: OnceCell<Vec<(Rc<Part>, Option<Selection>)>>,
+    counted: OnceCell<Vec<Counted>>,
 }
 
 impl Collection {
@@ -132,26 +139,31 @@ impl Collection {
         self.origins.iter().find_map(|&origin| Family::of(origin).foreign_table)
     }
 
-    /// The rows on this server.
-    pub fn population(&self) -> Population<'_> {
-        let parts = self.counted.get_or_init(|| self.count_parts());
-        Population(parts.iter().map(|(part, visible)| (&*part.view, visible.as_ref())).collect())
+    /// The rows on this server, of the origins whose positions `is_wanted` accepts. An index counts once.
+    pub fn population(&self, is_wanted: impl Fn(usize) -> bool) -> Population<'_> {
+        let parts = self.counted.get_or_init(|| self.count_parts()).iter().filter(|counted| is_wanted(counted.origin));
+        let mut seen = HashSet::default();
+        let parts = parts.filter(|counted| self.origins.len() == 1 || seen.insert(Rc::as_ptr(&counted.part)));
+        Population(parts.map(|counted| (&*counted.part.view, counted.visible.as_ref())).collect())
     }
 
-    fn count_parts(&self) -> Vec<(Rc<Part>, Option<Selection>)> {
-        let (mut counted, mut seen) = (Vec::new(), HashSet::default());
-        for &origin in &self.origins {
+    fn count_parts(&self) -> Vec<Counted> {
+        let mut counted = Vec::new();
+        for (position, &origin) in self.origins.iter().enumerate() {
             // The executor has not locked pruned partitions, and their indexes can be replaced until someone does.
             for member in Family::of(origin).members.iter().filter(|member| member.table != origin.table) {
                 // SAFETY: takes a lock.
                 unsafe { pg_sys::LockRelationOid(member.table, READ_LOCK) };
             }
             let family = Family::of(origin);
-            let members = family.members.iter().filter(|member| seen.insert(member.index));
-            let members: Vec<_> = members.map(|shape| (&**shape, self.part(shape))).collect();
+            let members: Vec<_> = family.members.iter().map(|shape| (&**shape, self.part(shape))).collect();
             let is_restricted = !self.options.shared_statistics && policy::applies(origin);
             let mut visible = is_restricted.then(|| policy::visible_rows(origin, &members).into_iter());
-            counted.extend(members.into_iter().map(|(_, part)| (part, visible.as_mut().and_then(Iterator::next))));
+            counted.extend(members.into_iter().map(|(_, part)| Counted {
+                origin: position,
+                part,
+                visible: visible.as_mut().and_then(Iterator::next),
+            }));
         }
         counted
     }

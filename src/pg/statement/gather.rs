@@ -24,7 +24,7 @@ pub fn statistics(search: &Search) -> Statistics {
     match search.query().statistics() {
         Some(json) => Tally::parse(json).counts_for(search),
         None if is_needed(search) => total(search).counts_for(search),
-        None => search.collection().population().final_statistics(search.pattern()),
+        None => search.final_statistics(),
     }
 }
 
@@ -32,7 +32,7 @@ pub fn is_needed(search: &Search) -> bool {
     search.collection().origins().iter().any(|&origin| is_sharded(origin))
 }
 
-fn is_sharded(origin: Origin) -> bool {
+pub fn is_sharded(origin: Origin) -> bool {
     has_foreign_rows(origin) || is_distributed(origin.table)
 }
 
@@ -45,7 +45,7 @@ fn total(search: &Search) -> Tally {
     // Citus may leave the rows that a table had before it was distributed in the coordinator's copy.
     let local = match origins.iter().any(|origin| is_distributed(origin.table)) {
         true => Statistics::new(search.pattern()),
-        false => search.collection().population().statistics(search.pattern()),
+        false => search.local_statistics(),
     };
     let sharded = origins.iter().filter(|&&origin| is_sharded(origin)).unique_by(|origin| origin.table);
     sharded.flat_map(|&origin| ask_shards(search, origin)).fold(Tally::of_local(search, local), Tally::add)

@@ -103,8 +103,8 @@ impl Execution {
             let query = query_from_bytes(query.bytes(), is_text);
             let target = Target::resolve(binding.map(Packed::unpack).unwrap_or_default(), query.index_name(), parts);
             let collection = match binding {
-                Some(_) => self.collection(&target.origins),
-                None => Rc::new(Collection::open(&target.origins, Rc::default())),
+                Some(_) => self.collection(&target.binding.origins),
+                None => Rc::new(Collection::open(&target.binding.origins, Rc::default())),
             };
             let search = Rc::new(Search::new(collection, target, query));
             // A policy can depend on settings, which the key does not hold.

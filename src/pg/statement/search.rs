@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::ptr;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{Array, FromDatum, PgSqlErrorCode};
 
@@ -13,7 +14,7 @@ use super::collection::Collection;
 use super::document::Parts;
 use super::gather;
 use super::shape::{Shape, shape_of};
-use crate::pattern::{Facts, Pattern};
+use crate::pattern::{Facts, Fields, Pattern};
 use crate::pg::catalog::{READ_LOCK, relation_name, require_select};
 use crate::pg::column::{TextKind, from_utf8};
 use crate::pg::error::Error;
@@ -28,20 +29,19 @@ pub type Arguments = [Option<Datum>; 5];
 
 /// The indexes and fields that a search comes to, once the query has had its say.
 pub(super) struct Target {
-    pub origins: Vec<Origin>,
-    fields: Vec<usize>,
+    pub binding: Binding,
     reads_its_fields: bool,
 }
 
 impl Target {
     pub fn resolve(binding: Binding, index_name: Option<&str>, parts: Parts) -> Self {
-        let Binding { origins, fields, alternatives } = binding;
         let Some(name) = index_name else {
-            if origins.first().is_none_or(|origin| origin.index == pg_sys::InvalidOid) {
+            if binding.origins.first().is_none_or(|origin| origin.index == pg_sys::InvalidOid) {
                 no_index().raise();
             }
-            return Self { origins, fields, reads_its_fields: true };
+            return Self { binding, reads_its_fields: true };
         };
+        let Binding { origins, alternatives, .. } = binding;
         let shape = find_index(name, origins.first().map(|origin| origin.table));
         let elsewhere =
             Origin { table: shape.table, role: pg_sys::InvalidOid, with_children: true, index: shape.index };
@@ -52,7 +52,8 @@ impl Target {
         origin.role = if known.is_some() { origin.role } else { pg_sys::InvalidOid };
         require_select(origin.table, origin.role);
         let reads_its_fields = known.is_some();
-        Self { origins: vec![origin], fields: known.unwrap_or_else(|| leading_fields(&shape, parts)), reads_its_fields }
+        let fields = known.unwrap_or_else(|| leading_fields(&shape, parts));
+        Self { binding: Binding { origins: vec![origin], fields, ..Binding::default() }, reads_its_fields }
     }
 }
 
@@ -115,7 +116,7 @@ impl Search {
             analyzer: collection.analyzer,
             vocabulary: &collection.vocabulary,
             field_names: &collection.lead.field_names,
-            searched: target.fields.iter().fold(0, |fields, field| fields | 1 << field),
+            searched: target.binding.fields.iter().fold(0, |fields, field| fields | 1 << field),
         };
         let pattern = Rc::new(compile(&query, &context).unwrap_or_else(|error| Error::from(error).raise()));
         let search =
@@ -150,7 +151,7 @@ impl Search {
 
     /// The index field of each part of the document.
     pub fn fields(&self) -> &[usize] {
-        &self.target.fields
+        &self.target.binding.fields
     }
 
     /// Whether the document is what the index holds in those fields, so that the index can answer for it.
@@ -161,6 +162,33 @@ impl Search {
     /// The statistics that scores use: those that the query carries, or else the collection's.
     pub fn statistics(&self) -> &Statistics {
         self.statistics.get_or_init(|| gather::statistics(self))
+    }
+
+    /// Those of the rows on this server, in the form that others can be added to.
+    pub fn local_statistics(&self) -> Statistics {
+        let mut total = Statistics::new(&self.pattern);
+        let lists = || self.target.binding.each_origins_fields();
+        // A union's branches can hold the document in other fields than the first. Each is counted in its own.
+        for fields in lists().unique() {
+            let pairs = || self.fields().iter().copied().zip(fields.iter().copied());
+            let moved = |set: Fields| pairs().fold(0, |moved, (first, own)| moved | (set >> first & 1) << own);
+            let mut pattern = Pattern { fields: moved(self.pattern.fields), ..(*self.pattern).clone() };
+            pattern.units.iter_mut().for_each(|unit| unit.fields = moved(unit.fields));
+            let is_counted: Vec<_> = lists().map(|own| own == fields).collect();
+            let mut counts = self.collection.population(|origin| is_counted[origin]).statistics(&pattern);
+            let by_own_field = std::mem::replace(&mut counts.fields, vec![Default::default(); total.fields.len()]);
+            pairs().for_each(|(first, own)| counts.fields[first] = by_own_field[own]);
+            total.add(&counts);
+        }
+        total
+    }
+
+    /// They give the same scores as [`Self::local_statistics`], but nothing can be added to them.
+    pub(super) fn final_statistics(&self) -> Statistics {
+        match self.target.binding.each_origins_fields().all_equal() {
+            true => self.collection.population(|_| true).final_statistics(&self.pattern),
+            false => self.local_statistics(),
+        }
     }
 
     /// # Safety
