@@ -14,6 +14,16 @@ CREATE FUNCTION bm25_highlight(doc anycompatible, query bm25query,
 COMMENT ON FUNCTION bm25_highlight(anycompatible, bm25query, text, text, boolean)
     IS 'the whole text, with its matches marked';
 
+-- As with the score, the usual call has a form without defaults.
+
+CREATE FUNCTION bm25_snippet(doc text, query text) RETURNS text
+    LANGUAGE c STABLE STRICT PARALLEL SAFE COST 200 SUPPORT bm25_support AS 'MODULE_PATHNAME', 'bm25_snippet_wrapper';
+COMMENT ON FUNCTION bm25_snippet(text, text) IS 'the best passage, with its matches marked';
+
+CREATE FUNCTION bm25_snippet(doc text, query bm25query) RETURNS text
+    LANGUAGE c STABLE STRICT PARALLEL SAFE COST 200 SUPPORT bm25_support AS 'MODULE_PATHNAME', 'bm25_snippet_wrapper';
+COMMENT ON FUNCTION bm25_snippet(text, bm25query) IS 'the best passage, with its matches marked';
+
 CREATE FUNCTION bm25_snippet(doc anycompatible, query text, max_words integer DEFAULT 30,
     start_tag text DEFAULT '<b>', end_tag text DEFAULT '</b>', escape_html boolean DEFAULT true) RETURNS text
     LANGUAGE c STABLE STRICT PARALLEL SAFE COST 200 SUPPORT bm25_support AS 'MODULE_PATHNAME', 'bm25_snippet_wrapper';

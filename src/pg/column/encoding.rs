@@ -16,7 +16,7 @@ const UTF8: i32 = pg_enc::PG_UTF8 as i32;
 pub fn to_utf8(bytes: &[u8]) -> Cow<'_, str> {
     match foreign_encoding(bytes) {
         Some(server) => String::from_utf8_lossy(&convert(bytes, server, UTF8, "\u{fffd}")).into_owned().into(),
-        None => str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed),
+        None => crate::simd::text_of(bytes).map_or_else(|| String::from_utf8_lossy(bytes), Cow::Borrowed),
     }
 }
 

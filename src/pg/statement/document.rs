@@ -2,6 +2,7 @@
 
 use pgrx::pg_sys::{self, Datum, Oid};
 use pgrx::{PgSqlErrorCode, PgTupleDesc};
+use smallvec::{SmallVec, smallvec};
 
 use super::shape::Shape;
 use crate::pg::catalog::{relation_name, translate};
@@ -64,8 +65,8 @@ impl Value {
     }
 
     /// The value itself, the columns of a row, or what `index` holds of a table's row.
-    pub fn split(self, index: &Shape) -> Vec<Self> {
-        let Some((header, descriptor)) = self.record() else { return vec![self] };
+    pub fn split(self, index: &Shape) -> SmallVec<[Self; 2]> {
+        let Some((header, descriptor)) = self.record() else { return smallvec![self] };
         let column = |number: usize| {
             let mut is_null = false;
             // SAFETY: the row has this column.
