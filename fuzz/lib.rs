@@ -7,7 +7,7 @@ use bm25::pattern::{Node, Pattern};
 use bm25::query::{Context, Query, QueryError, Vocabulary, compile};
 use bm25::text::{Analyzer, Language};
 
-const ANALYZER: Analyzer = Analyzer { language: Language::English, keep_accents: false };
+pub const ANALYZER: Analyzer = Analyzer { language: Language::English, keep_accents: false };
 
 static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
     let mut vocabulary = Vocabulary::standard(ANALYZER);
@@ -25,15 +25,23 @@ pub fn check_compiled(query: &Query) -> Result<Pattern, QueryError> {
     Ok(pattern)
 }
 
-/// Checks that marking a text, with empty tags, leaves it as it was, and that a snippet is part of it.
-pub fn check_marked(pattern: &Pattern, text: &str) {
-    let mut marked = Marked::new(ANALYZER, pattern);
+/// Marks a text without NULs as the second field, and returns which of its bytes are marked. Checks that the highlight
+/// is the text with tags and entities, and that a snippet is part of the text.
+pub fn check_marked(analyzer: Analyzer, pattern: &Pattern, text: &str) -> Vec<bool> {
+    let mut marked = Marked::new(analyzer, pattern);
     marked.push(1, text);
-    let markup = Markup { start_tag: "", end_tag: "", escape_html: false };
-    assert_eq!(marked.whole().render(&markup, usize::MAX).as_deref(), Some(text));
-    for max_words in 1..4 {
-        assert!(marked.best_passage(max_words).render(&markup, usize::MAX).is_some_and(|part| text.contains(&part)));
+    let bare = Markup { start_tag: "", end_tag: "", escape_html: false };
+    for max_words in [1, 2, 3, 30] {
+        assert!(marked.best_passage(max_words).render(&bare, usize::MAX).is_some_and(|part| text.contains(&part)));
     }
+    let html = marked.whole().render(&Markup { start_tag: "\0", end_tag: "\0", escape_html: true }, usize::MAX);
+    let mut tagged = html.expect("there is no limit");
+    assert!(!tagged.contains(['<', '>', '"', '\'']));
+    for (entity, c) in [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&#39;", "'"), ("&amp;", "&")] {
+        tagged = tagged.replace(entity, c);
+    }
+    assert_eq!(tagged.replace('\0', ""), text);
+    tagged.split('\0').enumerate().flat_map(|(nth, part)| std::iter::repeat_n(nth % 2 == 1, part.len())).collect()
 }
 
 fn check_node(node: &Node, pattern: &Pattern) {

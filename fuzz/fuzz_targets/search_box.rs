@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (match_all, typos) = (setting & 1 == 1, i32::from(setting >> 1) % 3);
     let query = Query::new(Expr::Parse { text: text.clone(), match_all, typos });
     match query.and_then(|query| bm25_fuzz::check_compiled(&query)) {
-        Ok(pattern) => bm25_fuzz::check_marked(&pattern, &text),
+        Ok(pattern) => _ = bm25_fuzz::check_marked(bm25_fuzz::ANALYZER, &pattern, &text),
         Err(error) => assert!(matches!(error, QueryError::TooDeep | QueryError::TooLarge), "{error:?}"),
     }
 });
