@@ -114,15 +114,18 @@ FURTHER = [
     Workload("keystrokes", "search as you type", Queries.keystrokes, Match.PREFIX),
     Workload("typos", "short, up to 2 typos a word", Queries.typos, Match.TYPOS),
     Workload("facets", "count by tenant, short", shape=Shape.FACETS),
-    Workload("snippets", "short, with snippets", shape=Shape.SNIPPETS),
     Workload("fields", "short, title and body weighted", layout=Layout.FIELDS),
     Workload("partitions", "short, 8 partitions", layout=Layout.PARTITIONS),
     Workload("prepared", "short, prepared statement", client=Client.PREPARED),
     Workload("connection", "short, first on a new connection", client=Client.NEW_CONNECTION),
     Workload("two-clients", "short, two clients at once", client=Client.TWO_AT_ONCE),
+    Workload("snippets", "short, with snippets", shape=Shape.SNIPPETS),
 ]
 
 OURS_ONLY = [
+    # Right after the snippets, since a goal rests on the small differences between the three.
+    Workload("bodies", "short, with whole texts", shape=Shape.BODIES, ours_only=True),
+    Workload("headlines", "short, with ts_headline", shape=Shape.HEADLINES, ours_only=True),
     Workload("parameters", "short, k1 and b in the query", parameters=True, ours_only=True),
     *(
         Workload(
@@ -141,8 +144,6 @@ OURS_ONLY = [
         client=Client.TENANT,
         ours_only=True,
     ),
-    Workload("bodies", "short, with whole texts", shape=Shape.BODIES, ours_only=True),
-    Workload("headlines", "short, with ts_headline", shape=Shape.HEADLINES, ours_only=True),
     Workload("floor-10", "no search: 10 rows of a btree", shape=Shape.FLOOR, ours_only=True),
     Workload(
         "floor-1000",
