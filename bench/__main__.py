@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .arguments import existing_file, names_from, positive
+from .arguments import add_data, add_page, existing_file, names_from, positive, setting
 from .engines import ENGINES
 from .run import run
 from .suites import DEFAULT_SUITES, SUITES
@@ -15,9 +15,9 @@ def parse_options() -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True)
     results = Path("target/bench/results.json")
 
-    add = commands.add_parser("run", help="measure, and write JSON").add_argument
-    add("--corpus", type=existing_file, required=True, help="lines that end in title, tab, body")
-    add("--queries", type=existing_file, required=True, help="real questions, one a line")
+    command = commands.add_parser("run", help="measure, and write JSON")
+    add_data(command)
+    add = command.add_argument
     workloads = [workload.name for workload in WORKLOADS]
     for flag, known, default in (
         ("--suites", list(SUITES), DEFAULT_SUITES),
@@ -26,19 +26,18 @@ def parse_options() -> argparse.Namespace:
     ):
         add(flag, type=names_from(known), default=default, help=f"any of {', '.join(known)}")
     add("--seed", type=int, default=1, help="picks the queries: odd to tune, even to report")
-    add("--count", type=positive, default=200, help="queries in a workload")
     add("--passes", type=positive, default=3, help="times that each query is run")
     add("--seconds", type=float, default=2, help="time after which a pass leaves out the rest")
     add("--checks", type=int, default=5, help="answers checked in each workload")
-    add("--rows", type=positive, help="use only the first passages")
-    add("--set", action="append", default=[], metavar="NAME=VALUE", help="a server setting")
+    add("--set", type=setting, action="append", default=[], help="a server setting: NAME=VALUE")
     add("--rebuild", action="store_true", help="drop the bm25 extension and its indexes first")
     add("--work", type=Path, default=Path("/var/tmp/bm25-bench"), help="where clusters are kept")
     add("--results", type=Path, default=results, help="the JSON file to add to")
 
-    add = commands.add_parser("report", help="make tables and a plot of the JSON").add_argument
+    command = commands.add_parser("report", help="make tables and a plot of the JSON")
+    add_page(command)
+    add = command.add_argument
     add("--results", type=existing_file, default=str(results), help="the JSON file to read")
-    add("--into", type=existing_file, help="a page whose figures to replace; else they are printed")
     return parser.parse_args()
 
 

@@ -1,4 +1,4 @@
-"""Types for command-line arguments."""
+"""Command-line arguments that the benchmarks share."""
 
 import argparse
 from collections.abc import Callable, Collection
@@ -24,3 +24,23 @@ def existing_file(text: str) -> Path:
     if not Path(text).is_file():
         raise argparse.ArgumentTypeError(f"there is no file {text!r}")
     return Path(text)
+
+
+def setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
+    return name, value
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--corpus", type=existing_file, required=True, help="lines that end in title, tab, body")
+    add("--queries", type=existing_file, required=True, help="real questions, one a line")
+    add("--rows", type=positive, help="use only the first passages")
+    add("--count", type=positive, default=200, help="queries in a workload")
+
+
+def add_page(parser: argparse.ArgumentParser) -> None:
+    purpose = "a page whose figures to replace; else they are printed"
+    parser.add_argument("--into", type=existing_file, help=purpose)

@@ -16,13 +16,13 @@ from matplotlib import pyplot
 
 from scripts.cluster import Cluster, pg_config
 
-from .arguments import existing_file
+from .arguments import add_page
 from .client import Statement
+from .machine import installed_version, machine
+from .markdown import table, write_figures
 from .quality_collections import Collection
 from .quality_vectors import embed
-from .report import table, write_figures
-from .run import machine
-from .server import Connection, value
+from .server import Connection
 
 Row = dict[str, str]
 Grid = list[list[float]]
@@ -45,10 +45,6 @@ TABLES = {
     "Tuning": ["gain, held out", "standard error", "k1", "b", "title and body weights", "seconds"],
     "Agreement": ["measures against pytrec_eval", "scores against bm25s"],
 }
-
-
-def is_installed(extension: str) -> bool:
-    return (Path(pg_config("--sharedir")) / "extension" / f"{extension}.control").exists()
 
 
 @contextmanager
@@ -188,7 +184,7 @@ def measure(cluster: Cluster, collection: Collection, vectors: Path | None) -> t
         grid = [[evaluate(db, k1, b) for k1 in K1_VALUES] for b in B_VALUES if is_plotted]
         if vectors:
             row |= hybrid(db, collection, vectors)
-    if is_installed("pg_textsearch"):
+    if installed_version("pg_textsearch"):
         with database(cluster, collection) as db:
             row["pg_textsearch"] = f"{pg_textsearch(db, collection):.4f}"
     return row, grid
@@ -212,11 +208,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="NAME", help="measure just these collections")
     parser.add_argument("--hybrid", metavar="NAME", help="also fuse this one with embeddings")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/bm25/vectors")
-    parser.add_argument("--into", type=existing_file, help="a page whose figures to replace")
+    add_page(parser)
     arguments = parser.parse_args()
 
     names = arguments.only or sorted(p.name for p in arguments.folder.iterdir() if p.is_dir())
-    preloaded = "pg_textsearch" if is_installed("pg_textsearch") else ""
+    preloaded = "pg_textsearch" if installed_version("pg_textsearch") else ""
     rows, grids = {}, {}
     with Cluster() as cluster:
         cluster.create(
@@ -227,11 +223,9 @@ def main() -> None:
             collection = Collection.read(arguments.folder / name)
             rows[name], grids[name] = measure(cluster, collection, vectors)
 
-        with cluster.connect() as db:
-            listing = """SELECT string_agg(name || ' ' || default_version, ', ' ORDER BY name)
-                FROM pg_available_extensions WHERE name IN ('bm25', 'pg_textsearch', 'vector')"""
-            blocks = [f"{machine()}; {pg_config('--version')}; {value(db, listing)}."]
-
+    extensions = ("bm25", "pg_textsearch", "vector")
+    versions = [f"{name} {version}" for name in extensions if (version := installed_version(name))]
+    blocks = [f"{machine()}; {pg_config('--version')}; {', '.join(versions)}."]
     for heading, labels in TABLES.items():
         lines = ([label, *(row.get(label, "") for row in rows.values())] for label in labels)
         blocks += [f"## {heading}", table(["", *names], lines)]

@@ -1,18 +1,17 @@
-"""Markdown tables of the results."""
+"""The figures of docs/performance.md, from the results."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .comparison import PEERS, Comparison
 from .engines import ENGINES, OURS
 from .goals import goals
+from .markdown import number, table, write_figures
 from .plot import plot
 from .results import Results
 from .suites import OTHER_SIZES
 from .workloads import CORE, FURTHER, OURS_ONLY, WORKLOADS, Workload
 
-FIGURES = re.compile(r"(?s)(?<=<!-- figures -->\n).*(?=<!-- end of figures -->)")
 PLOT = "performance.svg"
 LEGEND = """Mean milliseconds; the lead is the fastest peer's time divided by bm25's.
 † Only some of the queries, for time; a lead compares the same queries.
@@ -57,16 +56,6 @@ def report(results_path: Path, page: Path | None) -> None:
     write_figures("\n\n".join(blocks) + "\n", page)
     if any(comparison.ours(key) for key in _keyed("search", CORE)):
         plot(comparison.results, (page or results_path).with_name(PLOT))
-
-
-def write_figures(text: str, page: Path | None) -> None:
-    """Replaces the page's figures, or prints them if there is no page."""
-    if not page:
-        print(text, end="")
-    elif FIGURES.search(page.read_text()):
-        page.write_text(FIGURES.sub(lambda _: f"\n{text}\n", page.read_text()))
-    else:
-        raise SystemExit(f"{page} lacks the lines <!-- figures --> and <!-- end of figures -->")
 
 
 def _sections(c: Comparison) -> Iterator[tuple[str, ...]]:
@@ -190,19 +179,3 @@ def _conditions(c: Comparison) -> str:
 def _times(lead: float) -> str:
     """With a second decimal where one would round a loss or a missed goal away."""
     return f"**{lead:.{2 if lead < 3 else 1}f}×**"
-
-
-def number(value: float | None) -> str:
-    """About three significant digits."""
-    if value is None:
-        return ""
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3
-    return f"{value:,.{decimals}f}"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Without the rows and columns that are empty; empty if all are."""
-    filled = [row for row in rows if any(row[1:])]
-    columns = [n for n in range(len(header)) if any(row[n] for row in filled)]
-    lines = [header, ["---"] * len(header), *filled] if filled else []
-    return "\n".join("| " + " | ".join(line[n] for n in columns) + " |" for line in lines)

@@ -2,21 +2,19 @@
 
 import fcntl
 import os
-import platform
-import re
 import time
 from argparse import Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import psutil
 import psycopg
 
 from scripts.cluster import Cluster, pg_config
 
 from .client import Budget
 from .corpus import Corpus
-from .engines import ENGINES, OURS, Engine
+from .engines import ENGINES, OURS
+from .machine import installed_version, machine
 from .queries import Queries
 from .results import Results
 from .server import SETTINGS, Server
@@ -32,10 +30,13 @@ def run(options: Namespace) -> list[str]:
     questions = options.queries.read_text().splitlines()
     stop_words = frozenset((share / "tsearch_data/english.stop").read_text().split())
     queries = Queries(corpus, len(corpus), questions, stop_words, options.seed, options.count)
-    settings = SETTINGS | dict(setting.split("=", 1) for setting in options.set)
+    settings = SETTINGS | dict(options.set)
     postgres = pg_config("--version").split()[1]
 
-    versions = {name: _version(ENGINES[name], share, postgres) for name in options.engines}
+    versions = {
+        name: installed_version(extension) if (extension := ENGINES[name].extension) else postgres
+        for name in options.engines
+    }
     installed = {name: version for name, version in versions.items() if version}
     if missing := versions.keys() - installed.keys():
         print(f"not installed, so left out: {', '.join(sorted(missing))}")
@@ -84,21 +85,6 @@ def _claim(work: Path) -> None:
         fcntl.flock(os.open(work, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise SystemExit(f"another run is using {work}") from None
-
-
-def _version(engine: Engine, share: Path, postgres: str) -> str | None:
-    if not engine.extension:
-        return postgres
-    control = share / f"extension/{engine.extension}.control"
-    found = control.exists() and re.search(r"default_version *= *'(.*)'", control.read_text())
-    return found[1] if found else None
-
-
-def machine() -> str:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    gigabytes = psutil.virtual_memory().total / 2**30
-    processor = model[1] if model else platform.machine()
-    return f"{processor}, {psutil.cpu_count()} cores, {gigabytes:.0f} GB of memory"
 
 
 def _comparable_results(path: Path, conditions: dict[str, str]) -> Results:

@@ -11,16 +11,15 @@ from dataclasses import dataclass
 
 from scripts.cluster import Cluster, pg_config, wait_until
 
-from .arguments import existing_file, positive
+from .arguments import add_data, add_page
 from .client import Statement, timed
-from .corpus import Corpus
-from .report import number, table, write_figures
-from .run import machine
+from .corpus import TABLE, Corpus
+from .machine import machine
+from .markdown import number, table, write_figures
 from .server import SETTINGS, Connection, copy_rows, index_megabytes, value
 
 SHARD_COUNTS = (1, 2, 4)
 PASSES = 3
-COLUMNS = "(id int, title text, body text, tenant int, stars int)"
 INDEX = "CREATE INDEX ix ON docs USING bm25 (body)"
 TOP = """SELECT id, bm25_score(body, {0}) AS score FROM docs WHERE body @@@ {0}
     ORDER BY score DESC, id LIMIT 10"""
@@ -54,7 +53,7 @@ def new_database(cluster: Cluster, name: str) -> Connection:
 
 def load(connection: Connection, corpus: Corpus, rows: range) -> float:
     """Returns the seconds that the index took to build."""
-    connection.execute(f"CREATE TABLE docs {COLUMNS}")
+    connection.execute(TABLE)
     copy_rows(connection, b"".join(corpus.rows(rows)))
     start = time.perf_counter()
     connection.execute(INDEX)
@@ -80,9 +79,7 @@ def measure_single(db: Connection, corpus: Corpus, rows: range, searches: Sequen
 
 def attach(db: Connection, shards: Sequence[Cluster], corpus: Corpus) -> None:
     """Each shard gets a run of the corpus, so that their vocabularies differ."""
-    db.execute(
-        f"CREATE EXTENSION postgres_fdw; CREATE TABLE docs {COLUMNS} PARTITION BY RANGE (id)"
-    )
+    db.execute(f"CREATE EXTENSION postgres_fdw; {TABLE} PARTITION BY RANGE (id)")
     for n, shard in enumerate(shards):
         rows = range(n * len(corpus) // len(shards), (n + 1) * len(corpus) // len(shards))
         with new_database(shard, db.info.dbname) as remote:
@@ -170,12 +167,8 @@ that fits in memory, and leave out the network."""
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.shards", description=__doc__)
-    add = parser.add_argument
-    add("--corpus", type=existing_file, required=True, help="lines that end in title, tab, body")
-    add("--queries", type=existing_file, required=True, help="real questions, one a line")
-    add("--rows", type=positive, help="use only the first passages")
-    add("--count", type=positive, default=200, help="questions to search for")
-    add("--into", type=existing_file, help="a page whose figures to replace; else they are printed")
+    add_data(parser)
+    add_page(parser)
     options = parser.parse_args()
 
     corpus = Corpus(options.corpus, options.rows)

@@ -31,12 +31,12 @@ def writes(trial: Trial) -> None:
             trial.search("writes/beside-writer", SHORT, reader, beside_writer=True)
 
         insert = prepare(writer, INSERT)
-        times = [insert(_values(row)).milliseconds for row in corpus.rows(_span(inserted, rows))]
+        times = [insert(_values(row)).milliseconds for row in corpus.rows(range(inserted, copied))]
         trial.record("writes/inserts-a-second", 1000 * rows / sum(times))
         trial.record("writes/slowest-insert-ms", max(times))
         trial.search("writes/after-inserts", SHORT, reader)
 
-        data = b"".join(corpus.rows(_span(copied, rows)))
+        data = b"".join(corpus.rows(range(copied, steady)))
         start = time.perf_counter()
         copy_rows(writer, data)
         trial.record("writes/copied-a-second", rows / (time.perf_counter() - start))
@@ -75,10 +75,6 @@ def _steady_writer(connection: Connection, corpus: Corpus, first_row: int) -> It
         finally:
             done.set()
             writer.result()
-
-
-def _span(start: int, length: int) -> range:
-    return range(start, start + length)
 
 
 def _values(row: bytes) -> list[bytes]:

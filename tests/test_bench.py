@@ -36,9 +36,15 @@ def work():
         yield directory
 
 
-def test_every_suite_runs_and_is_reported(tmp_path, corpus_file, work, text):
-    questions, results = tmp_path / "questions.txt", tmp_path / "results.json"
-    questions.write_text("".join(f"what's {text.query()}?\n" for _ in range(10)))
+@pytest.fixture
+def questions(tmp_path, text):
+    path = tmp_path / "questions.txt"
+    path.write_text("".join(f"what's {text.query()}?\n" for _ in range(10)))
+    return path
+
+
+def test_every_suite_runs_and_is_reported(tmp_path, corpus_file, questions, work):
+    results = tmp_path / "results.json"
     page = Path(shutil.copy(ROOT / "docs/performance.md", tmp_path))
 
     def bench(*arguments):
@@ -58,6 +64,13 @@ def test_every_suite_runs_and_is_reported(tmp_path, corpus_file, work, text):
     bench("report", "--into", page)
     assert "| passages | 300 |" in page.read_text()
     assert SHORT.title in page.with_suffix(".svg").read_text()
+
+
+def test_shards_are_measured(corpus_file, questions):
+    arguments = ["--corpus", corpus_file, "--queries", questions, "--count", "3"]
+    printed = output_of(sys.executable, "-m", "bench.shards", *arguments)
+    assert "| 300 rows |" in printed
+    assert "| 4 | " in printed.partition("| Shards |")[2]
 
 
 @pytest.mark.parametrize(
