@@ -7,9 +7,8 @@ from contextlib import ExitStack
 
 import pytest
 from harness import SEED, Cluster, Database, TextGenerator
+from harness.database import start_with_extension
 
-# Autovacuum would change statistics in the middle of a test.
-SETTINGS = {"fsync": "off", "autovacuum": "off", "jit": "off"}
 CRASH = re.compile(r"was terminated by signal|PANIC:|TRAP:")
 
 database_numbers = itertools.count()
@@ -17,14 +16,6 @@ database_numbers = itertools.count()
 
 def pytest_report_header():
     return f"SEED={SEED}"
-
-
-def start_with_extension(cluster, settings):
-    cluster.create(SETTINGS | settings).start()
-    for dbname in ("template1", "postgres"):
-        with cluster.connect(dbname) as connection:
-            connection.execute("CREATE EXTENSION bm25")
-    return cluster
 
 
 @pytest.fixture(scope="session")

@@ -123,8 +123,9 @@ def test_an_ordinary_role_indexes_and_searches_read_only(new_cluster, text):
         reference = fill(db, text)
         db.execute("SELECT bm25_optimize('articles_search'), bm25_check('articles_search')")
         db.execute("SET default_transaction_read_only = on")
-        check_searches(db, reference, text)
-        assert db.value("SELECT txid_current_if_assigned()") is None
+        with db.transaction():
+            check_searches(db, reference, text)
+            assert db.value("SELECT txid_current_if_assigned()") is None
 
 
 def test_dropping_it_leaves_the_tables_and_it_can_come_back(db, text):

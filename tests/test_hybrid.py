@@ -3,12 +3,11 @@
 import math
 import re
 from collections import Counter
-from pathlib import Path
 
 import pytest
-from harness import Reference
+from harness import ROOT, Reference
 
-PAGE = Path(__file__).parent.parent / "docs/relevance.md"
+PAGE = ROOT / "docs/relevance.md"
 
 
 def test_the_recipe_fuses_the_rankings_of_both_indexes(db, rng, text):

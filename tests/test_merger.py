@@ -5,6 +5,7 @@ from harness import Database, wait_until
 from harness.notes import Notes
 
 MERGERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'bm25 merger'"
+STARTED = 'starting background worker process "bm25'
 # Long rows, so that logs fill quickly even on a slow machine.
 BURST = """DO $$ BEGIN FOR n IN 1..40 LOOP
                INSERT INTO notes (body) VALUES ('{}'); COMMIT;
@@ -39,6 +40,7 @@ def test_it_comes_for_rapid_inserts_and_leaves_the_index_compact(start):
         burst(notes)
     wait_until(lambda: not notes.db.column(MERGERS), "the merger to leave")
 
+    assert STARTED in cluster.log_text()
     assert notes.info().segments <= 6
     assert "exit code 1" not in cluster.log_text()
     notes.assert_like_fresh()
@@ -86,7 +88,7 @@ def test_with_none_allowed_inserts_do_the_work(setting, start):
     cluster, notes = start(**{setting: 0})
     for _ in range(20):
         burst(notes)
-    assert 'starting background worker process "bm25' not in cluster.log_text()
+    assert STARTED not in cluster.log_text()
     assert notes.info().segments <= 12
     notes.assert_like_fresh()
 

@@ -8,6 +8,7 @@ import pytest
 from harness import Database, raises, wait_until
 from harness.backends import cpu_seconds, megabytes, paused
 from harness.notes import RANKED, Notes
+from harness.searching import scans
 
 # 750,000 different words, and some that recur.
 WIDE_TABLE = """
@@ -140,11 +141,13 @@ def test_a_build_reports_its_progress(workers, db, connect, text):
 )
 def test_a_search_counts_as_a_scan_of_the_index(search, db, text):
     Notes(db, text).create(500)
-    scans = "SELECT pg_stat_get_xact_numscans('notes_search'::regclass)"
+    counted = "SELECT pg_stat_get_xact_numscans('notes_search'::regclass)"
     with db.transaction():
-        before = db.value(scans)
+        before = db.value(counted)
         db.execute(search)
-        assert db.value(scans) == before + 1
+        assert db.value(counted) == before + 1
+        assert len(scans(db, search)) == 1
+        assert db.value(counted) == before + 2
 
 
 def test_one_row_commits_keep_the_index_compact_and_never_rewrite_much(new_cluster, text):

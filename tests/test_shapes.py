@@ -11,7 +11,6 @@ from harness.searching import (
     analysing_no_text,
     fetches,
     same_without_indexes,
-    scans,
 )
 
 MATCH, SCORE = "body @@@ {q}", "bm25_score(body, {q})"
@@ -208,17 +207,6 @@ def test_serializable_counts_conflict_with_writes(db, connect, posts, write):
             session.execute(write.format(number))
         for session in sessions:
             session.execute("COMMIT")
-
-
-def test_every_kind_of_scan_counts_as_one(db, posts, query):
-    match = f"FROM posts WHERE body @@@ '{query}'"
-    with db.transaction():
-        for sql in (f"SELECT id {match}", f"SELECT count(*) {match}", TOP):
-            before = db.value("SELECT pg_stat_get_xact_numscans('posts_search'::regclass)")
-            assert len(scans(db, sql, {"q": query, "k": 1})) == 1
-            assert (
-                db.value("SELECT pg_stat_get_xact_numscans('posts_search'::regclass)") == before + 1
-            )
 
 
 def test_the_errors_of_a_condition_pass_through_the_scan(db, posts, query):

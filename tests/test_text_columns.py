@@ -2,23 +2,13 @@
 
 import pytest
 from harness import raises
-
-
-def found(db, query):
-    """Ids that match, which the index and the row itself must agree on."""
-    with db.settings(enable_seqscan="off"):
-        search = "SELECT id FROM t WHERE v @@@ %s ORDER BY id"
-        assert db.plan(search, [query]).uses("t_search")
-        ids = db.column(search, [query])
-    by_row = db.rows("SELECT id, v @@@ %s FROM t ORDER BY id", [query])
-    assert ids == [key for key, matches in by_row if matches]
-    return ids
+from harness.matching import found
 
 
 def fill(db, column_type, values):
-    db.execute(f"CREATE TABLE t (id serial, v {column_type})")
-    db.load("t (v)", [[value] for value in values])
-    db.execute("CREATE INDEX t_search ON t USING bm25 (v)")
+    db.execute(f"CREATE TABLE texts (id serial, body {column_type})")
+    db.load("texts (body)", [[value] for value in values])
+    db.execute("CREATE INDEX texts_search ON texts USING bm25 (body)")
 
 
 @pytest.mark.parametrize(
@@ -42,8 +32,8 @@ def test_searchable_types(db, column_type, with_fox, without):
     db.execute("""CREATE EXTENSION citext;
         CREATE DOMAIN label AS varchar(30); CREATE DOMAIN labels AS label[]""")
     fill(db, column_type, [without, with_fox, None])
-    db.load("t (v)", [[with_fox], [without]])
-    assert found(db, "fox") == [2, 4]
+    db.load("texts (body)", [[with_fox], [without]])
+    assert found(db, "'fox'") == [2, 4]
 
 
 @pytest.mark.parametrize(
@@ -51,16 +41,16 @@ def test_searchable_types(db, column_type, with_fox, without):
 )
 def test_compressed_and_external_values(db, text, column_type, form):
     fill(db, column_type, [form % ("dog " * 5000 + "fox"), form % (text.words(20_000) + " fox")])
-    assert found(db, "fox") == [1, 2]
+    assert found(db, "'fox'") == [1, 2]
 
 
 def test_a_column_has_at_most_three_million_texts(db):
     fill(db, "text[]", [])
-    insert = "INSERT INTO t (v) VALUES (array_fill(''::text, ARRAY[%s]) || 'fox'::text)"
+    insert = "INSERT INTO texts (body) VALUES (array_fill(''::text, ARRAY[%s]) || 'fox'::text)"
     db.execute(insert, [2_999_999])
     with raises("54000", "too many texts"):
         db.execute(insert, [3_000_000])
-    assert found(db, "fox") == [1]
+    assert found(db, "'fox'") == [1]
 
 
 @pytest.mark.parametrize(
@@ -72,10 +62,10 @@ def test_server_encodings(connect, new_database, encoding, word):
     db.execute("CREATE EXTENSION bm25")
     # The third is converted in many pieces, some of which end inside a character.
     fill(db, "text", [f"a {word}", "dog", f"{word} x " * 3000 + "fox"])
-    assert found(db, word.lower()) == [1, 3]
-    assert found(db, "fox") == [3]
-    long = "SELECT bm25_highlight(v, 'fox') = replace(v, 'fox', '<b>fox</b>') FROM t WHERE id = 3"
-    assert db.value(long)
+    assert found(db, "%s", [word.lower()]) == [1, 3]
+    assert found(db, "'fox'") == [3]
+    is_marked = "bm25_highlight(body, 'fox') = replace(body, 'fox', '<b>fox</b>')"
+    assert db.value(f"SELECT {is_marked} FROM texts WHERE id = 3")
 
 
 @pytest.mark.parametrize("encoding", ["WIN1252", "SQL_ASCII"])
@@ -83,5 +73,5 @@ def test_a_byte_with_no_meaning_separates_words(connect, new_database, encoding)
     db = connect(new_database(f"TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'"))
     db.execute("CREATE EXTENSION bm25")
     fill(db, "text", ["dog"])
-    db.execute(r"INSERT INTO t (v) VALUES (E'red\x81fox')")
-    assert found(db, "red") == found(db, "fox") == [2]
+    db.execute(r"INSERT INTO texts (body) VALUES (E'red\x81fox')")
+    assert found(db, "'red'") == found(db, "'fox'") == [2]

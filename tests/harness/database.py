@@ -1,4 +1,4 @@
-"""A connection with the shorthands that tests need."""
+"""A server with the extension, and a connection with the shorthands that tests need."""
 
 from __future__ import annotations
 
@@ -13,6 +13,17 @@ import pytest
 from scripts.cluster import SUPERUSER, Cluster
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+# Autovacuum would change statistics in the middle of a test.
+SETTINGS = {"fsync": "off", "autovacuum": "off", "jit": "off"}
+
+
+def start_with_extension(cluster: Cluster, settings: Mapping[str, object]) -> Cluster:
+    cluster.create({**SETTINGS, **settings}).start()
+    for dbname in ("template1", "postgres"):
+        with cluster.connect(dbname) as connection:
+            connection.execute("CREATE EXTENSION bm25")
+    return cluster
 
 
 @dataclass

@@ -76,6 +76,7 @@ def same_without_indexes(db: Database, query: str, parameters: Parameters = None
     """The query's rows, which must not be none, and the same when it reads the whole table."""
     found = db.rows(query, parameters)
     with db.settings(**NO_INDEXES):
+        assert not db.plan(query, parameters).has("Custom Scan")
         assert repr(found) == repr(db.rows(query, parameters))
     assert found
     return found
