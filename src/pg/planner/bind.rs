@@ -1,6 +1,5 @@
 //! Binds a call to the index that its document means, while the planner simplifies it.
 
-use std::ffi::CStr;
 use std::ptr;
 
 use itertools::Itertools;
@@ -8,17 +7,18 @@ use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, NodeTag, Oid, PlannerInfo};
 
 use super::choose::{Choice, Cover, ambiguous, choose, covers, not_indexed, parts_of, predicate_on_values};
-use super::trace::{Scope, Traced, column_of_row, row_of};
+use super::trace::{Scope, Traced};
+use super::whole_row::{column_of_row, columns_of_view, row_of};
 use crate::pg::catalog::{is_distributed, translate};
 use crate::pg::column::TextKind;
 use crate::pg::column::query::query_from_datum;
 use crate::pg::error::Error;
 use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::statement::Execution;
-use crate::pg::statement::binding::{Binding, Call, Kind, Origin, identify};
+use crate::pg::statement::binding::{Binding, Kind, Origin, identify};
+use crate::pg::statement::call::Call;
 use crate::pg::statement::gather::is_sharded;
-use crate::pg::statement::search::{find_index, no_index};
-use crate::pg::statement::shape::shapes_of;
+use crate::pg::statement::target::{find_index, no_index};
 use crate::pg::{extension, shards};
 use crate::query::Query;
 
@@ -75,7 +75,7 @@ impl Binder<'_> {
         // SAFETY: the constant is a query.
         let known = query.value().filter(|_| !is_text).map(|value| unsafe { query_from_datum(value, false) });
         let may_name_index = !is_text && known.as_ref().is_none_or(|query| query.index_name().is_some());
-        if let Some(columns) = self.columns_of_view(document) {
+        if let Some(columns) = columns_of_view(&self.scope, document) {
             document = columns;
         }
         let Some(branches) = self.scope.trace(document).filter(|branches| !branches.is_empty()) else {
@@ -147,32 +147,6 @@ impl Binder<'_> {
         // SAFETY: simplifying needs no more of a root than this, and ours then leaves calls alone.
         let simplify = |condition: Expr| unsafe { Expr::at(pg_sys::eval_const_expressions(root, condition.raw())) };
         branch.conditions(&self.scope).into_iter().map(simplify).flat_map(Expr::conjuncts).collect()
-    }
-
-    /// Turns the name of a view, subquery or CTE into a row of its columns that the widest index holds.
-    fn columns_of_view(&self, document: Expr) -> Option<Expr> {
-        let pulled_up = document.get::<pg_sys::RowExpr>().filter(|row| {
-            // SAFETY: the names of a row's columns are strings.
-            let name = unsafe { items::<pg_sys::String>(row.colnames).next().map(|name| CStr::from_ptr((*name).sval)) };
-            row.row_typeid != pg_sys::RECORDOID || name != Some(c"f1")
-        });
-        let columns = pulled_up.map(|_| document.args().to_vec()).or_else(|| self.scope.columns_of(document))?;
-        let texts = columns.into_iter().filter(|column| TextKind::of(column.type_id()).is_some());
-        let traced: Vec<_> =
-            texts.filter_map(|column| Some((column, self.scope.trace(column)?.into_iter().next()?))).collect();
-        let table = traced.first()?.1.table;
-        let column_for = |&field: &Expr| {
-            traced
-                .iter()
-                .find(|(_, source)| source.table == table && source.expr.is_column(1, field))
-                .map(|&(column, _)| column)
-        };
-        let shapes = shapes_of(table);
-        let rows = shapes.iter().filter(|shape| shape.is_valid).filter_map(|shape| {
-            Some((shape.preference(true), shape.fields.iter().map(column_for).collect::<Option<Vec<_>>>()?))
-        });
-        let widest = rows.min_by_key(|&(preference, _)| preference).map(|(_, parts)| parts);
-        Some(row_of(widest.unwrap_or_else(|| traced.iter().map(|&(column, _)| column).collect())))
     }
 
     /// The binding, and the document with a table's name spelled out as the index's columns.

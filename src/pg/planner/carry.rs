@@ -7,7 +7,7 @@ use super::plan::{METHODS, hands_over};
 use super::relation::Relation;
 use crate::pg::expr::{Expr, expr_list, items, list_of};
 use crate::pg::scan::Request;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::shape_of;
 
 /// # Safety

@@ -111,15 +111,9 @@ fn predicate(cover: &Cover, table: Oid) -> Expr {
 pub fn predicate_on_values(cover: &Cover, table: Oid, conditions: &[Expr]) -> Option<Expr> {
     let value_of = |column: Expr| {
         conditions.iter().find_map(|condition| {
-            let (operator, &[left, right]) = (condition.get::<pg_sys::OpExpr>()?, condition.args()) else {
-                return None;
-            };
-            let value = [(left, right), (right, left)].into_iter().find(|(side, _)| side.is_column(1, column))?.1;
-            // SAFETY: catalog lookups.
-            let fits = unsafe {
-                pg_sys::op_mergejoinable(operator.opno, left.type_id())
-                    && pg_sys::IsBinaryCoercible(value.type_id(), column.type_id())
-            };
+            let value = condition.value_of(column)?;
+            // SAFETY: a catalog lookup.
+            let fits = unsafe { pg_sys::IsBinaryCoercible(value.type_id(), column.type_id()) };
             (fits && value.is_fixed_for(1)).then(|| value.copy())
         })
     };

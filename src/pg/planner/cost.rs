@@ -6,7 +6,7 @@ use super::relation::{Clauses, Relation};
 use crate::pg::catalog::READ_LOCK;
 use crate::pg::expr::{Expr, items, list_of};
 use crate::pg::index::Index;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::{Family, Shape};
 use crate::pg::statement::{Execution, policy};
 

@@ -13,6 +13,7 @@ mod plan;
 mod quantified;
 mod relation;
 mod trace;
+mod whole_row;
 
 use std::ffi::c_void;
 use std::ptr;
@@ -24,7 +25,7 @@ use pgrx::{Internal, pg_extern, pg_guard};
 use self::relation::Relation;
 use super::expr::Expr;
 use super::shards;
-use super::statement::binding::Call;
+use super::statement::call::Call;
 
 static EARLIER_HOOKS: OnceLock<(pg_sys::set_rel_pathlist_hook_type, pg_sys::create_upper_paths_hook_type)> =
     OnceLock::new();

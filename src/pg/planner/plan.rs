@@ -12,7 +12,8 @@ use crate::pg::expr::{Expr, expr_list, items, list_of, make};
 use crate::pg::ffi::{replace_nestloop_param_placeholdervar, replace_nestloop_param_var};
 use crate::pg::scan;
 use crate::pg::scan::{Methods, Request};
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Kind;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::{Shape, shape_of};
 
 pub static METHODS: Methods<pg_sys::CustomPathMethods> = Methods(pg_sys::CustomPathMethods {

@@ -11,7 +11,7 @@ use super::bind::bind;
 use super::relation::{Relation, condition_of};
 use crate::pg::expr::{Expr, expr_list, items, make};
 use crate::pg::extension;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 
 /// # Safety
 /// `root` is null, or that of a query whose expressions have been simplified.

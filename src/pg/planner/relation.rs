@@ -8,7 +8,8 @@ use pgrx::pg_sys::{self, IndexOptInfo, JoinType, List, NodeTag, Oid, PlannerInfo
 use crate::pg::column::Detoasted;
 use crate::pg::expr::{Expr, items, list_of};
 use crate::pg::scan::Condition;
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Kind;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::{Shape, shapes_of};
 
 /// Both pointers are valid while the planner runs.

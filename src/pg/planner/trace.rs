@@ -6,7 +6,7 @@ use std::ptr;
 use pgrx::pg_sys::{self, Node, NodeTag, Oid, Query, RTEKind, RangeTblEntry};
 use smallvec::SmallVec;
 
-use crate::pg::expr::{Expr, expr_list, items, list_of, make};
+use crate::pg::expr::{Expr, items};
 
 /// Unions within unions multiply; beyond this many branches the document is taken to have no table.
 const MOST_BRANCHES: usize = 10_000;
@@ -175,7 +175,7 @@ impl Scope {
     }
 
     /// The columns of a subquery or CTE that `expr` stands for as a whole.
-    pub fn columns_of(&self, expr: Expr) -> Option<Vec<Expr>> {
+    pub fn columns_of(&self, expr: Expr) -> Option<&'static [Expr]> {
         let var = expr.get::<pg_sys::Var>().filter(|var| var.varattno == 0)?;
         let entry = self.up(var.varlevelsup)?.entry(var.varno)?;
         let (level, no_names, mut columns) = (var.varlevelsup as i32, ptr::null_mut(), ptr::null_mut());
@@ -188,8 +188,7 @@ impl Scope {
             pg_sys::expandRTE(entry, var.varno, level, -1, false, no_names, &mut columns);
             #[cfg(feature = "pg18")]
             pg_sys::expandRTE(entry, var.varno, level, var.varreturningtype, -1, false, no_names, &mut columns);
-            let sibling = |column: &pg_sys::Var| column_of_row(expr, column);
-            Some(Expr::each_in(columns).iter().filter_map(|column| column.get().map(sibling)).collect())
+            Some(Expr::each_in(columns))
         }
     }
 
@@ -237,33 +236,6 @@ impl Traced {
         let policies = unsafe { Expr::new((**entry).securityQuals) }.into_iter().flat_map(Expr::conjuncts);
         found.extend(policies.filter_map(|policy| scope.trace(policy)).flatten().map(|traced| traced.expr));
         found
-    }
-}
-
-/// One column of `row`, which is a whole row of a table or subquery.
-pub fn column_of_row(row: Expr, column: &pg_sys::Var) -> Expr {
-    if row.get::<pg_sys::Var>().is_some_and(|var| var.varattno == 0) {
-        return row.map_vars(|var| {
-            (var.varattno, var.varattnosyn, var.varnosyn) = (column.varattno, column.varattno, var.varno as _);
-            (var.vartype, var.vartypmod, var.varcollid) = (column.vartype, column.vartypmod, column.varcollid);
-        });
-    }
-    let field = make::<pg_sys::FieldSelect>();
-    (field.arg, field.fieldnum) = (row.copy().raw(), column.varattno);
-    (field.resulttype, field.resulttypmod, field.resultcollid) = (column.vartype, column.vartypmod, column.varcollid);
-    // SAFETY: the node is complete.
-    unsafe { Expr::at(field) }
-}
-
-pub fn row_of(parts: Vec<Expr>) -> Expr {
-    let row = make::<pg_sys::RowExpr>();
-    (row.row_typeid, row.row_format, row.location) =
-        (pg_sys::RECORDOID, pg_sys::CoercionForm::COERCE_EXPLICIT_CALL, -1);
-    // SAFETY: the node is complete, with a name for each part.
-    unsafe {
-        row.colnames = list_of(parts.iter().map(|_| pg_sys::makeString(pg_sys::pstrdup(c"f1".as_ptr()))));
-        row.args = expr_list(parts);
-        Expr::at(row)
     }
 }
 

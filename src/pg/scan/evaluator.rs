@@ -9,7 +9,7 @@ use pgrx::{IntoDatum, PgMemoryContexts};
 
 use crate::pg::column::each_element;
 use crate::pg::expr::Expr;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::{Execution, Search};
 use crate::score::Scorer;
 

@@ -9,7 +9,8 @@ use super::signal::SignalExpr;
 use super::source::Source;
 use crate::pg::expr::Expr;
 use crate::pg::statement::Search;
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Kind;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::Shape;
 use crate::search::{Combine, Formula, Ranking};
 

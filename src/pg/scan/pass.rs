@@ -14,7 +14,7 @@ use super::table::Table;
 use super::threshold::ScoreTest;
 use crate::pg::expr::Expr;
 use crate::pg::statement::Search;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::search::{Hit, Selection};
 
 /// So many visible rows with one key in the column that a count groups by.

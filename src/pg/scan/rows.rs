@@ -14,7 +14,7 @@ use super::scores::Scores;
 use super::source::Source;
 use super::table::Table;
 use crate::pg::expr::{Expr, items};
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::search::{Hit, Work};
 
 /// Where a column of the scan's row comes from.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::source::Source;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::heap::ranges_of;
 use crate::row::Tid;
 use crate::score::Scorer;

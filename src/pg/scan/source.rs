@@ -11,7 +11,7 @@ use crate::pg::catalog::READ_LOCK;
 use crate::pg::column::TextKind;
 use crate::pg::index::Index;
 use crate::pg::statement::Search;
-use crate::pg::statement::collection::Part;
+use crate::pg::statement::part::Part;
 use crate::pg::statement::shape::{Shape, shape_of};
 use crate::row::{Document, Row, Schema, Tid};
 use crate::search::{Recheck, View, Work};

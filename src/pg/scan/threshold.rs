@@ -7,7 +7,7 @@ use pgrx::pg_sys;
 use super::order::float;
 use super::source::Source;
 use crate::pg::expr::Expr;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::heap::ranges_of;
 use crate::pg::statement::shape::Shape;
 use crate::search::Selection;

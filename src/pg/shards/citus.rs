@@ -20,7 +20,7 @@ use crate::pg::deparse::print;
 use crate::pg::error::Error;
 use crate::pg::expr::{Expr, items};
 use crate::pg::extension::{function, query_type};
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::shape::shape_of;
 use crate::pg::statement::{Execution, Search};
 
@@ -75,14 +75,7 @@ fn is_parameter(node: Expr) -> bool {
 }
 
 fn fixes(condition: Expr, key: Expr) -> bool {
-    let (Some(operator), &[left, right]) = (condition.get::<pg_sys::OpExpr>(), condition.args()) else {
-        return false;
-    };
-    let is_value = |side: Expr| side.tag() == NodeTag::T_Const || is_parameter(side.bare());
-    // SAFETY: a catalog lookup.
-    let is_equality = unsafe { pg_sys::op_mergejoinable(operator.opno, left.type_id()) };
-    is_equality
-        && [(left, right), (right, left)].iter().any(|&(column, value)| column.is_column(1, key) && is_value(value))
+    condition.value_of(key).is_some_and(|value| value.tag() == NodeTag::T_Const || is_parameter(value.bare()))
 }
 
 fn carries_statistics(query: Expr) -> bool {

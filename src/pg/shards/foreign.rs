@@ -15,7 +15,7 @@ use super::remote::{Reading, Writer, is_default_collation};
 use crate::pg::deparse::where_clause;
 use crate::pg::expr::{Expr, expr_list, items, list_of, string};
 use crate::pg::extension::c_string;
-use crate::pg::statement::binding::Call;
+use crate::pg::statement::call::Call;
 
 /// Where postgres_fdw keeps these in a scan's private list.
 const STATEMENT: c_int = 0;

@@ -7,7 +7,8 @@ use pgrx::pg_sys::{self, Oid, PlannerInfo, RelOptInfo};
 use crate::pg::catalog::relation_name;
 use crate::pg::error::Error;
 use crate::pg::expr::{Expr, items};
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Kind;
+use crate::pg::statement::call::Call;
 use crate::pg::statement::gather::{FUNCTION, has_foreign_rows};
 
 /// The call, if it is all that `outputs` hold.

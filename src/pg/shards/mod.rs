@@ -14,7 +14,8 @@ use pgrx::pg_sys::{PlannerInfo, RangeTblEntry, RelOptInfo};
 use pgrx::prelude::*;
 
 pub use self::citus::for_citus;
-use super::statement::binding::{Call, Kind};
+use super::statement::binding::Kind;
+use super::statement::call::Call;
 
 /// # Safety
 /// The arguments are those of a hook that has just been shown a relation's paths.

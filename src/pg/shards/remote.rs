@@ -10,7 +10,8 @@ use crate::pg::deparse::print;
 use crate::pg::expr::{Expr, expr_list, make};
 use crate::pg::extension::{function, query_type};
 use crate::pg::remembered::is_built_in;
-use crate::pg::statement::binding::{Call, Kind};
+use crate::pg::statement::binding::Kind;
+use crate::pg::statement::call::Call;
 
 /// A table as a query reads it.
 #[derive(Clone, Copy)]

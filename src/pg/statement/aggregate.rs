@@ -5,8 +5,8 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, NodeTag, Oid, PlanState};
 
 use super::document::DocumentType;
-use super::search::no_index;
 use super::shape::{Shape, shapes_of};
+use super::target::no_index;
 use crate::pg::catalog::READ_LOCK;
 use crate::pg::expr::{Expr, items};
 use crate::pg::index::Index;

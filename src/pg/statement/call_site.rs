@@ -7,7 +7,8 @@ use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo};
 
 use super::Execution;
-use super::binding::{Call, Packed, identify};
+use super::binding::{Packed, identify};
+use super::call::Call;
 use super::document::{DocumentType, Value};
 use super::search::{Arguments, Search};
 use crate::pg::expr::Expr;

@@ -1,76 +1,26 @@
 //! The rows that a search draws its statistics from: one index, or those of all a table's children.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use pgrx::PgSqlErrorCode;
 use pgrx::pg_sys::{self, Oid};
 
 use super::binding::Origin;
+use super::part::{Part, Snapshots};
 use super::policy;
 use super::shape::{Family, Shape};
 use crate::pg::catalog::{READ_LOCK, relation_name};
 use crate::pg::error::Error;
-use crate::pg::ffi::PredicateLockRelation;
 use crate::pg::index::Index;
 use crate::pg::options::Options;
-use crate::pg::storage::{Settings, Snapshot};
+use crate::pg::storage::Settings;
 use crate::pg::synonyms::vocabulary;
 use crate::query::Vocabulary;
 use crate::row::Schema;
-use crate::search::{Condition, Population, Selection};
+use crate::search::{Population, Selection};
 use crate::text::Analyzer;
-
-/// One index as a statement sees it.
-pub struct Part {
-    pub view: Snapshot,
-    pub analyzer: Analyzer,
-    /// A policy's filter is wanted for the statistics and again by the scan, and any filter again by a rescan.
-    filtered: RefCell<Vec<(usize, Condition<'static>, Selection)>>,
-}
-
-impl Part {
-    pub fn filter(&self, column: usize, condition: Condition<'static>) -> Selection {
-        const MOST_KEPT: usize = 4;
-        let is_same = |other: &Condition| match (other, &condition) {
-            (Condition::Range(low, high), Condition::Range(from, to)) => (low, high) == (from, to),
-            (Condition::In(keys), Condition::In(wanted)) => keys == wanted,
-            _ => false,
-        };
-        if let Some((_, _, rows)) = self.filtered.borrow().iter().find(|known| known.0 == column && is_same(&known.1)) {
-            return rows.clone();
-        }
-        let rows = self.view.filter(column, &condition);
-        if is_same(&condition) {
-            let mut filtered = self.filtered.borrow_mut();
-            filtered.truncate(MOST_KEPT - 1);
-            filtered.push((column, condition, rows.clone()));
-        }
-        rows
-    }
-}
-
-#[derive(Default)]
-pub struct Snapshots(RefCell<HashMap<Oid, Rc<Part>>>);
-
-impl Snapshots {
-    pub fn get(&self, index: Oid) -> Rc<Part> {
-        let known = self.0.borrow().get(&index).cloned();
-        known.unwrap_or_else(|| {
-            let opened = Index::open(index, READ_LOCK);
-            // SAFETY: the index is open. The lock comes first, so that an insert is either seen or meets it.
-            unsafe { PredicateLockRelation(opened.raw(), pg_sys::GetActiveSnapshot()) };
-            let part = Rc::new(Part {
-                view: opened.view(),
-                analyzer: Shape::of(&opened).1.analyzer,
-                filtered: RefCell::default(),
-            });
-            self.0.borrow_mut().insert(index, part.clone());
-            part
-        })
-    }
-}
 
 /// One index of one origin.
 struct Counted {
@@ -85,7 +35,7 @@ pub struct Collection {
     snapshots: Rc<Snapshots>,
     /// The index that supplies the options.
     pub lead: Rc<Shape>,
-    pub options: Options,
+    pub options: Rc<Options>,
     pub analyzer: Analyzer,
     pub schema: Schema,
     pub vocabulary: Rc<Vocabulary>,
@@ -95,7 +45,8 @@ pub struct Collection {
 impl Collection {
     pub fn open(origins: &[Origin], snapshots: Rc<Snapshots>) -> Self {
         let index = Index::open(origins[0].index, READ_LOCK);
-        let (options, (lead, Settings { analyzer, schema })) = (index.options().clone(), Shape::of(&index));
+        let lead = Shape::of(&index);
+        let (options, Settings { analyzer, schema }) = (lead.options(&index), lead.settings(&index));
         Self {
             origins: origins.to_vec(),
             snapshots,

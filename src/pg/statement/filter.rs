@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use pgrx::pg_sys::{self, BoolExprType, BoolTestType, Datum, NullTestType, Oid};
 
-use super::collection::Part;
+use super::part::Part;
 use super::shape::Shape;
 use crate::pg::column::{FilterColumn, Quantifier};
 use crate::pg::expr::Expr;

@@ -6,16 +6,20 @@
 
 mod aggregate;
 pub mod binding;
+pub mod call;
 mod call_site;
 pub mod collection;
 pub mod document;
 pub mod filter;
 pub mod gather;
 pub mod heap;
+pub mod part;
 pub mod policy;
-pub mod search;
+mod search;
 pub mod shape;
+mod subquery;
 pub mod tally;
+pub mod target;
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
@@ -28,10 +32,11 @@ use pgrx::pg_sys::{self, Datum, MemoryContext};
 pub use self::aggregate::AggregateDocument;
 use self::binding::{Origin, Packed};
 pub use self::call_site::CallSite;
-use self::collection::{Collection, Snapshots};
+use self::collection::Collection;
 use self::document::Parts;
+use self::part::Snapshots;
 pub use self::search::Search;
-use self::search::Target;
+use self::target::Target;
 use super::column::Detoasted;
 use super::column::query::query_from_bytes;
 use super::expr::Expr;

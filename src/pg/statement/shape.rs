@@ -12,6 +12,7 @@ use crate::pg::catalog::{READ_LOCK, descendants, open, relation_kind, translate}
 use crate::pg::column::{FilterColumn, Layout};
 use crate::pg::expr::{Expr, oids, string};
 use crate::pg::index::{Index, is_bm25};
+use crate::pg::options::Options;
 use crate::pg::remembered::Remembered;
 use crate::pg::storage::Settings;
 
@@ -31,6 +32,7 @@ pub struct Shape {
     /// For estimates, once the planner has looked.
     pub words_per_row: Cell<Option<f64>>,
     settings: OnceCell<Settings>,
+    options: OnceCell<Rc<Options>>,
     _memory: Memory,
 }
 
@@ -126,16 +128,25 @@ impl Shape {
                 predicate: predicate.map(keep),
                 words_per_row: Cell::new(None),
                 settings: OnceCell::new(),
+                options: OnceCell::new(),
                 _memory: memory,
             })
         }
     }
 
-    /// The shape of an open index, and the settings that it was built with. A new build brings a new shape.
-    pub fn of(index: &Index) -> (Rc<Self>, Settings) {
-        let shape = shape_of(index.oid()).expect("an open index has a shape");
-        let settings = *shape.settings.get_or_init(|| index.settings());
-        (shape, settings)
+    /// Opening the index has brought news of any new build or option, and with it a new shape.
+    pub fn of(index: &Index) -> Rc<Self> {
+        shape_of(index.oid()).expect("an open index has a shape")
+    }
+
+    /// `index` is this one.
+    pub fn settings(&self, index: &Index) -> Settings {
+        *self.settings.get_or_init(|| index.settings())
+    }
+
+    /// `index` is this one.
+    pub fn options(&self, index: &Index) -> Rc<Options> {
+        self.options.get_or_init(|| index.options().clone().into()).clone()
     }
 
     /// Of the indexes that cover a document, the one with the lowest preference is chosen, and then the first by name.

@@ -1,12 +1,15 @@
 //! Postgres's expression trees and lists, wrapped so that code which only inspects them needs no `unsafe`.
 
-use std::ffi::{CStr, c_void};
+mod list;
+mod walk;
+
+use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 
-use pgrx::pg_guard;
 use pgrx::pg_sys::{self, Datum, List, Node, NodeTag, Oid};
-use smallvec::SmallVec;
 
+use self::list::cells;
+pub use self::list::{items, list_of, oids};
 use super::column::to_utf8;
 
 /// A well-formed expression, or a list of them, in a memory context that outlives the work at hand.
@@ -42,37 +45,6 @@ pub fn make<T: Tagged + 'static>() -> &'static mut T {
         (*node.cast::<Node>()).type_ = T::TAG;
         &mut *node.cast()
     }
-}
-
-/// # Safety
-/// `list` is NIL or a list of pointers to `T`, and does not change while it is read.
-pub unsafe fn items<T>(list: *const List) -> impl DoubleEndedIterator<Item = *mut T> + ExactSizeIterator + Clone {
-    // SAFETY: the caller's promise.
-    unsafe { cells(list).iter().map(|cell| cell.ptr_value.cast()) }
-}
-
-/// # Safety
-/// `list` is NIL or a list of OIDs.
-pub unsafe fn oids(list: *const List) -> Vec<Oid> {
-    // SAFETY: the caller's promise.
-    unsafe { cells(list).iter().map(|cell| cell.oid_value).collect() }
-}
-
-unsafe fn cells<'a>(list: *const List) -> &'a [pg_sys::ListCell] {
-    // SAFETY: a list that is not NIL has `length` cells.
-    unsafe { list.as_ref().map_or(&[], |list| std::slice::from_raw_parts(list.elements, list.length as usize)) }
-}
-
-pub fn list_of<T>(pointers: impl IntoIterator<Item = *mut T>) -> *mut List {
-    unsafe extern "C-unwind" {
-        fn lappend(list: *mut List, pointer: *mut c_void) -> *mut List;
-    }
-    let pointers: SmallVec<[_; 8]> = pointers.into_iter().collect();
-    // SAFETY: appends to a list made here, and does not follow the pointers. One guard serves all the calls, as the
-    // closure has nothing to drop.
-    let append = || pointers.iter().fold(ptr::null_mut(), |list, pointer| unsafe { lappend(list, pointer.cast()) });
-    // SAFETY: as above.
-    if pointers.is_empty() { ptr::null_mut() } else { unsafe { pg_sys::ffi::pg_guard_ffi_boundary(append) } }
 }
 
 pub fn expr_list(exprs: impl IntoIterator<Item = Expr>) -> *mut List {
@@ -233,80 +205,6 @@ impl Expr {
         self.tag() != NodeTag::T_Const && unsafe { pg_sys::contain_volatile_functions(self.raw()) }
     }
 
-    /// Whether `test` holds for this node or any beneath it. Subqueries are not entered.
-    pub fn any(self, mut test: impl FnMut(Self) -> bool) -> bool {
-        self.search(&mut test, 0)
-    }
-
-    /// Takes the usual nodes apart itself, as each call into Postgres and back costs more than a test. Postgres walks
-    /// the others, and one level in so many, since it checks the depth of the stack.
-    fn search(self, mut test: &mut dyn FnMut(Self) -> bool, depth: u8) -> bool {
-        use NodeTag::*;
-        const UNCHECKED_LEVELS: u8 = 16;
-        #[pg_guard]
-        unsafe extern "C-unwind" fn walk(node: *mut Node, context: *mut c_void) -> bool {
-            // SAFETY: Postgres passes back the context given below, and nodes of the same tree.
-            unsafe {
-                Expr::new(node).is_some_and(|expr| expr.search(*context.cast::<&mut dyn FnMut(Expr) -> bool>(), 0))
-            }
-        }
-        if test(self) {
-            return true;
-        }
-        // SAFETY: the tag says what the node is, and the context is what `walk` expects.
-        unsafe {
-            let mut below = |node: *mut Node| Self::new(node).is_some_and(|node| node.search(test, depth + 1));
-            match (self.tag(), depth < UNCHECKED_LEVELS) {
-                (T_Var | T_Const | T_Param, _) => false,
-                (T_FuncExpr | T_OpExpr | T_BoolExpr | T_RowExpr, true) => {
-                    self.args().iter().any(|arg| below(arg.raw()))
-                }
-                (T_List, true) => items(self.raw()).any(below),
-                (T_TargetEntry, true) => below((*self.raw::<pg_sys::TargetEntry>()).expr.cast()),
-                _ => pg_sys::expression_tree_walker(self.raw(), Some(walk), (&raw mut test).cast()),
-            }
-        }
-    }
-
-    /// A copy in which `replace` has had its say on each node, from the top down.
-    pub fn map(self, mut replace: impl FnMut(Self) -> Option<Self>) -> Self {
-        type Replace<'a> = &'a mut dyn FnMut(Expr) -> Option<Expr>;
-        #[pg_guard]
-        unsafe extern "C-unwind" fn mutate(node: *mut Node, context: *mut c_void) -> *mut Node {
-            // SAFETY: Postgres passes back the context given below, and nodes of the same tree.
-            unsafe {
-                match Expr::new(node).and_then(|expr| (*context.cast::<Replace>())(expr)) {
-                    Some(replacement) => replacement.raw(),
-                    #[cfg(feature = "pg15")]
-                    None => {
-                        type Typed = unsafe extern "C-unwind" fn(*mut Node, *mut c_void) -> *mut Node;
-                        type Untyped = unsafe extern "C-unwind" fn() -> *mut Node;
-                        pg_sys::expression_tree_mutator(
-                            node,
-                            Some(std::mem::transmute::<Typed, Untyped>(mutate)),
-                            context,
-                        )
-                    }
-                    #[cfg(not(feature = "pg15"))]
-                    None => pg_sys::expression_tree_mutator_impl(node, Some(mutate), context),
-                }
-            }
-        }
-        let mut replace: Replace = &mut replace;
-        // SAFETY: the context is what `mutate` expects.
-        unsafe { Self::at(mutate(self.raw(), (&raw mut replace).cast())) }
-    }
-
-    /// The nodes for which `test` holds, from the top down.
-    pub fn find_all(self, mut test: impl FnMut(Self) -> bool) -> SmallVec<[Self; 8]> {
-        let mut found = SmallVec::new();
-        self.any(|node| {
-            found.extend(test(node).then_some(node));
-            false
-        });
-        found
-    }
-
     pub fn has_vars(self) -> bool {
         self.any(|node| matches!(node.tag(), NodeTag::T_Var | NodeTag::T_PlaceHolderVar))
     }
@@ -341,6 +239,14 @@ impl Expr {
         }
     }
 
+    /// What this condition, over relation 1, says that `column` equals.
+    pub fn value_of(self, column: Self) -> Option<Self> {
+        let (operator, &[left, right]) = (self.get::<pg_sys::OpExpr>()?, self.args()) else { return None };
+        let (_, value) = [(left, right), (right, left)].into_iter().find(|(side, _)| side.is_column(1, column))?;
+        // SAFETY: a catalog lookup.
+        unsafe { pg_sys::op_mergejoinable(operator.opno, left.type_id()) }.then_some(value)
+    }
+
     /// Like [`Self::is_column`] for a part of a document, where the cast that trims a `char` changes no word.
     pub fn is_field(self, relation: i32, field: Self) -> bool {
         let is_trimmed = |expr: Self| {
@@ -348,15 +254,6 @@ impl Expr {
         };
         let untrimmed = |expr: Self| if is_trimmed(expr) { expr.args()[0] } else { expr };
         untrimmed(self).is_column(relation, untrimmed(field))
-    }
-
-    pub fn map_vars(self, mut edit: impl FnMut(&mut pg_sys::Var)) -> Self {
-        self.map(|node| {
-            let copy = make::<pg_sys::Var>();
-            *copy = *node.get()?;
-            edit(copy);
-            Some(Self(NonNull::from(copy).cast()))
-        })
     }
 
     /// Evaluates an expression that has no variables, parameters or subqueries, in the current memory context.
