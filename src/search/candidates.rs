@@ -21,8 +21,7 @@ impl Candidates {
     }
 
     pub fn keep_within(&mut self, mask: &[u64]) {
-        let sums = self.rows.iter().zip(&mut *self.sums);
-        sums.for_each(|(&row, sum)| *sum = if window_has(mask, row) { *sum } else { -1.0 });
+        spoil_others(mask, &self.rows, &mut self.sums);
         self.keep_at_least(0.0);
     }
 
@@ -33,6 +32,13 @@ impl Candidates {
 }
 
 vectorized! {
+    /// Makes the sums of rows outside the mask negative, with no branch on that.
+    fn spoil_others(mask: &[u64], rows: &[u32], sums: &mut [f32]) {
+        for (&row, sum) in rows.iter().zip(sums) {
+            *sum = [-1.0, *sum][usize::from(window_has(mask, row))];
+        }
+    }
+
     fn add(more: &[f32], absent: f32, sums: &mut [f32]) {
         sums.iter_mut().zip(more).for_each(|(sum, &more)| *sum += if more > 0.0 { more } else { absent });
     }

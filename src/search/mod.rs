@@ -20,7 +20,7 @@ mod signal;
 mod source;
 mod statistics;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod top;
 mod totals;
 mod work;

@@ -1,6 +1,6 @@
 //! A function of a filter column that the score is multiplied by or added to, such as popularity.
 
-use crate::segment::{ColumnReader, Keys, Segment, WINDOW};
+use crate::segment::{Keys, Segment};
 
 /// A segment's keys are bounded in at most this many runs.
 const STEPS: u32 = 256;
@@ -70,7 +70,6 @@ impl Signal<'_> {
 pub struct Values<'a> {
     signal: &'a Signal<'a>,
     keys: Keys<'a>,
-    codes: ColumnReader<'a>,
     known: foldhash::HashMap<u32, Option<f64>>,
     /// A bound for NULL, and then for each run of `1 << shift` keys.
     steps: Vec<f64>,
@@ -81,9 +80,9 @@ pub struct Values<'a> {
 impl<'a> Values<'a> {
     pub fn new(signal: &'a Signal<'a>, segment: &'a Segment) -> Self {
         let keys = segment.keys(signal.column);
-        let (count, codes) = (keys.code_count() - 1, keys.codes());
+        let count = keys.code_count() - 1;
         let shift = count.div_ceil(STEPS).next_power_of_two().ilog2();
-        let mut values = Self { signal, keys, codes, known: Default::default(), steps: Vec::new(), shift, most: 0.0 };
+        let mut values = Self { signal, keys, known: Default::default(), steps: Vec::new(), shift, most: 0.0 };
         let has_nulls = segment.keys(signal.column).select(&super::Condition::Null).count() > 0;
         let mut steps = vec![if has_nulls { signal.most(values.of_code(0)) } else { f64::MIN }];
         steps.extend((1..=count).step_by(1 << shift).map(|first| match shift {
@@ -105,14 +104,13 @@ impl<'a> Values<'a> {
     }
 
     pub fn apply(&mut self, score: f64, row: u32) -> f64 {
-        let code = self.codes.get(row);
+        let code = self.keys.code(row);
         self.signal.apply(score, self.of_code(code))
     }
 
     /// A bound on the row's value.
     #[inline]
     pub fn most_of(&mut self, row: u32) -> f64 {
-        let codes = self.codes.window(row as usize / WINDOW);
-        if codes.fits(row) { self.steps[codes.get(row).div_ceil(1 << self.shift) as usize] } else { self.most }
+        self.steps[self.keys.code(row).div_ceil(1 << self.shift) as usize]
     }
 }

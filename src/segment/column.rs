@@ -6,9 +6,7 @@
 use super::WINDOW;
 use super::codec::Buffer;
 use super::io::{Chunk, Input, Output};
-use crate::simd::vectorized;
 use serde::{Deserialize, Serialize};
-use std::ops::Range;
 use std::rc::Rc;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -46,10 +44,6 @@ impl Column {
         }
     }
 
-    pub fn windows(&self) -> usize {
-        self.parts.len()
-    }
-
     #[inline]
     pub fn window(&self, input: &Input, window: usize) -> Cells {
         let part = input.need(self.parts.get(window), "a row number is out of range");
@@ -61,7 +55,7 @@ impl Column {
     }
 
     pub fn iter<'a>(&'a self, input: &'a Input) -> impl Iterator<Item = u32> {
-        (0..self.windows()).map(|window| self.window(input, window)).flat_map(|cells| {
+        (0..self.parts.len()).map(|window| self.window(input, window)).flat_map(|cells| {
             crate::interrupt::check();
             (0..cells.len as u32).map(move |row| cells.get(row))
         })
@@ -164,35 +158,5 @@ impl Cells {
         for (out, &row) in out.iter_mut().zip(rows).filter(|(out, _)| **out == largest) {
             *out = outliers.find(|&[at, _]| at as usize == self.place(row)).map_or(largest, |[_, value]| value);
         }
-    }
-
-    /// Sets the bits of the rows whose value is in one of the ranges, which are sorted and apart.
-    pub fn select(&self, ranges: &[Range<u32>], words: &mut [u64]) {
-        let is_wanted = |value| {
-            ranges.get(ranges.partition_point(|range| range.end <= value)).is_some_and(|range| range.start <= value)
-        };
-        let mut select = |row: u32| words[row as usize / 64] |= u64::from(is_wanted(self.get(row))) << (row % 64);
-        if ranges.len() > 32 {
-            return (0..self.len as u32).for_each(select);
-        }
-        self.outliers().iter().for_each(|[at, _]| select(u32::from_le_bytes(*at)));
-        for range in ranges.iter().filter(|range| range.start < largest_cell(self.width)) {
-            select_range(self, range.start, range.end.min(largest_cell(self.width)) - range.start, words);
-        }
-    }
-}
-
-vectorized! {
-    fn select_range(from: &Cells, start: u32, len: u32, words: &mut [u64]) {
-        with_cells!(from, |cells, value| {
-            let (groups, rest) = cells[..from.len].as_chunks::<64>();
-            let is_within = |cell| value(cell).wrapping_sub(start as _) < len as _;
-            for (word, group) in words.iter_mut().zip(groups) {
-                *word |= crate::simd::mask_of(std::array::from_fn(|at| is_within(group[at])));
-            }
-            for (bit, &cell) in rest.iter().enumerate() {
-                words[groups.len()] |= u64::from(is_within(cell)) << bit;
-            }
-        });
     }
 }

@@ -96,7 +96,7 @@ pub fn budget_is_spent() -> bool {
     SPENT.get() >= BUDGET
 }
 
-/// Zeros after a chunk, so that vector loads near its end need no special case.
+/// Bytes of no meaning after a chunk, so that vector loads near its end need no special case.
 pub const PADDING: usize = 64;
 /// Short reads fetch aligned runs of this size, since the next one is often close by.
 const NEARBY: u64 = 1024;
@@ -164,31 +164,40 @@ impl Input {
         kept.unwrap_or_else(|| self.load(chunk))
     }
 
+    /// The same for a pass over more chunks than can be kept, which go one after another through `spare`, where the
+    /// CPU has them at hand.
+    pub fn chunk_in_passing(&self, chunk: &Chunk, spare: &mut Rc<Vec<u8>>) -> Rc<Vec<u8>> {
+        if chunk.kept_bytes() > 0 || self.keeps_chunks && Kept::has_room(chunk.span.len as usize + PADDING, 0) {
+            return self.chunk(chunk);
+        }
+        self.read_checked(chunk.span, chunk.checksum, Rc::make_mut(spare));
+        spare.clone()
+    }
+
     fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
         if let Some(bytes) = chunk.recent.borrow().upgrade() {
             return bytes;
         }
-        let bytes = Rc::new(self.checked(chunk.span, chunk.checksum));
-        if !self.keeps_chunks {
-            return bytes;
-        }
-        if Kept::has_room(bytes.len(), 0) {
+        let is_kept = self.keeps_chunks && Kept::has_room(chunk.span.len as usize + PADDING, 0);
+        let is_recent = self.keeps_chunks && !is_kept && chunk.span.len as usize <= 8 * super::WINDOW;
+        let oldest =
+            RECENT.with_borrow_mut(|all| if is_recent && all.len() == MOST_RECENT { all.pop_back() } else { None });
+        // Its bytes spare the clearing of new ones.
+        let mut bytes = oldest.and_then(Rc::into_inner).unwrap_or_default();
+        self.read_checked(chunk.span, chunk.checksum, &mut bytes);
+        let bytes = Rc::new(bytes);
+        if is_kept {
             chunk.kept.replace(Some(Kept::new(bytes.clone())));
-        } else if bytes.len() <= 8 * super::WINDOW {
+        } else if is_recent {
             chunk.recent.replace(Rc::downgrade(&bytes));
-            RECENT.with_borrow_mut(|recent| {
-                recent.truncate(MOST_RECENT - 1);
-                recent.push_front(bytes.clone());
-            });
+            RECENT.with_borrow_mut(|all| all.push_front(bytes.clone()));
         }
         bytes
     }
 
-    fn checked(&self, span: Span, checksum: u32) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.read(span, &mut bytes);
-        self.require(crc32fast::hash(&bytes[..span.len as usize]) == checksum, "a checksum does not match");
-        bytes
+    fn read_checked(&self, span: Span, checksum: u32, into: &mut Vec<u8>) {
+        self.read(span, into);
+        self.require(crc32fast::hash(&into[..span.len as usize]) == checksum, "a checksum does not match");
     }
 
     fn trailer(&self) -> [u32; 3] {
@@ -200,7 +209,9 @@ impl Input {
     pub fn footer<T: DeserializeOwned>(&self) -> T {
         let [len, checksum, _] = self.trailer();
         let span = Span { start: self.len.saturating_sub(TRAILER + u64::from(len)), len: len.into() };
-        self.need(postcard::from_bytes(&self.checked(span, checksum)[..len as usize]).ok(), "the footer is unreadable")
+        let mut bytes = Vec::new();
+        self.read_checked(span, checksum, &mut bytes);
+        self.need(postcard::from_bytes(&bytes[..len as usize]).ok(), "the footer is unreadable")
     }
 
     /// Checks every byte against the checksum at the end.

@@ -3,7 +3,8 @@
 //! A key's code is its number plus one; 0 is NULL. A row has one entry, or in an array column several.
 
 use super::codec::Buffer;
-use super::column::{Column, ColumnReader};
+use super::codes::{Codes, Planes};
+use super::column::Column;
 use super::dictionary::{Cursor, Dictionary, DictionaryWriter};
 use super::io::Output;
 use super::rowset::{WINDOW_WORDS, list_rows, rows_of};
@@ -39,7 +40,7 @@ impl Condition<'_> {
 #[derive(Serialize, Deserialize)]
 pub struct KeyColumn {
     pub(super) keys: Dictionary,
-    pub(super) codes: Column,
+    pub(super) codes: Codes,
     /// The row of each entry, unless every row has just one.
     pub(super) rows: Option<Column>,
 }
@@ -65,7 +66,7 @@ impl KeyColumnWriter {
     {
         KeyColumn {
             keys: self.keys.finish(out),
-            codes: Column::write(out, entries().map(|(_, code)| code)),
+            codes: Codes::write(out, entries().map(|(_, code)| code)),
             rows: has_arrays.then(|| Column::write(out, entries().map(|(row, _)| row))),
         }
     }
@@ -76,12 +77,14 @@ pub struct Keys<'a> {
     segment: &'a Segment,
     column: &'a KeyColumn,
     cursor: Cursor<'a>,
+    /// The window of codes that was read last.
+    current: Option<(usize, Planes)>,
 }
 
 impl Segment {
     pub(crate) fn keys(&self, column: usize) -> Keys<'_> {
         let column = &self.memo.columns[column];
-        Keys { segment: self, column, cursor: column.keys.cursor(&self.input) }
+        Keys { segment: self, column, cursor: column.keys.cursor(&self.input), current: None }
     }
 }
 
@@ -96,10 +99,13 @@ impl<'a> Keys<'a> {
         Some(self.cursor.key())
     }
 
-    /// Reads codes by row. Not for array columns.
-    pub fn codes(&self) -> ColumnReader<'a> {
+    /// Not for array columns.
+    #[inline]
+    pub fn code(&mut self, row: u32) -> u32 {
         assert!(self.column.rows.is_none(), "a row of an array column has no single key");
-        self.column.codes.reader(&self.segment.input)
+        let (window, codes, input) = (row as usize / WINDOW, &self.column.codes, &self.segment.input);
+        self.current.take_if(|(current, _)| *current != window);
+        self.current.get_or_insert_with(|| (window, codes.window(input, window))).1.get(row)
     }
 
     /// Each row with each of its codes, dead rows too.
@@ -115,11 +121,14 @@ impl<'a> Keys<'a> {
         if self.column.rows.is_some() {
             self.entries().for_each(|(row, code)| counts[code as usize] += u32::from(rows.contains(row)));
         } else {
-            let (mut column, mut listed, mut codes) = (self.codes(), Buffer::default(), Buffer::default());
-            for window in 0..self.segment.windows() {
+            /// Reading all of a window's codes costs as much as looking up so many.
+            const MANY: usize = WINDOW / 24;
+            let mut listed = Buffer::default();
+            for (window, planes) in self.column.codes.windows(&self.segment.input).enumerate() {
                 list_rows(rows.window(window), window, &mut listed);
-                column.window(window).gather(&listed, &mut codes);
-                codes.iter().for_each(|&code| counts[code as usize] += 1);
+                let all = (listed.len() > MANY).then(|| planes.all());
+                let code = |row: u32| all.as_ref().map_or_else(|| planes.get(row), |all| all[row as usize % WINDOW]);
+                listed.iter().for_each(|&row| counts[code(row) as usize] += 1);
             }
         }
         counts
@@ -129,16 +138,12 @@ impl<'a> Keys<'a> {
     pub fn select(mut self, condition: &Condition) -> RowSet {
         let (ranges, input) = (self.ranges(condition), &*self.segment.input);
         let mut selected = RowSet::empty(self.segment.rows());
-        let windows = 0..if ranges.is_empty() { 0 } else { self.column.codes.windows() };
-        let select = |window, words: &mut [u64]| {
-            crate::interrupt::check();
-            self.column.codes.window(input, window).select(&ranges, words);
-        };
+        let windows = self.column.codes.windows(input).take(if ranges.is_empty() { 0 } else { usize::MAX });
         match &self.column.rows {
-            None => windows.zip(selected.windows_mut()).for_each(|(window, words)| select(window, words)),
-            Some(rows) => windows.for_each(|window| {
+            None => windows.zip(selected.windows_mut()).for_each(|(codes, words)| codes.select(&ranges, words)),
+            Some(rows) => windows.enumerate().for_each(|(window, codes)| {
                 let (mut entries, mut rows) = ([0; WINDOW_WORDS], rows.reader(input));
-                select(window, &mut entries);
+                codes.select(&ranges, &mut entries);
                 rows_of(&entries, (window * WINDOW) as u32).for_each(|entry| selected.insert(rows.get(entry)));
             }),
         }

@@ -7,6 +7,7 @@ mod block;
 mod bounds;
 mod builder;
 mod codec;
+mod codes;
 mod column;
 mod counts;
 mod dictionary;
@@ -32,7 +33,6 @@ pub use rowset::RowSet;
 pub(crate) use {
     block::{BLOCK, Block},
     codec::Buffer,
-    column::ColumnReader,
     expansion::Expansion,
     keys::Keys,
     lookup::distinct_terms,
@@ -44,6 +44,7 @@ pub(crate) use {
 
 use crate::pattern::Unit;
 use crate::row::{Schema, Tid};
+use column::ColumnReader;
 use counts::{Corrections, Totals};
 use io::Input;
 use serde::{Deserialize, Serialize};

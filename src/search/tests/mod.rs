@@ -1,7 +1,7 @@
 //! Whatever the index answers, analysing each row and asking it must answer too, bit for bit.
 
 mod damage;
-mod random;
+pub mod random;
 
 use super::*;
 use crate::pattern::Pattern;
