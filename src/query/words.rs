@@ -3,6 +3,7 @@
 //! Each typed word is one node. Where several words can be found as one (Wi-Fi as wifi, New York as NYC), each of them
 //! falls back on that one for its share of the score. Counting words, and requiring all, then need no special case.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -11,15 +12,23 @@ use super::compile::{Compiled, Compiler, Content, all_of, any_of, at_least, boos
 use super::{MAX_PARTS, QueryError};
 use crate::interrupt;
 use crate::pattern::{Fields, Form, Node, Unit};
-use crate::text::{is_unspaced, typos_allowed};
+use crate::text::{Analyzer, is_unspaced, typos_allowed};
 
 /// A phrase with more ways to join its hyphenated words is tried with none joined and with all.
 const MOST_SPELLINGS: usize = 64;
 
 struct Typed {
     text: String,
-    term: String,
     positions: Range<usize>,
+    analyzer: Analyzer,
+    /// Stop words seldom need theirs.
+    term: OnceCell<String>,
+}
+
+impl Typed {
+    fn term(&self) -> &String {
+        self.term.get_or_init(|| self.analyzer.term(&self.text).into_owned())
+    }
 }
 
 /// Another way to find the words at some positions.
@@ -62,8 +71,8 @@ impl<'a, 'c> Words<'a, 'c> {
                 _ if is_unspaced(word.text) => &mut pairs,
                 _ => &mut joined,
             };
-            let term = analyzer.term(word.text).into_owned();
-            list.push(Typed { text: word.text.into(), term, positions: start..start + word.span as usize });
+            let positions = start..start + word.span as usize;
+            list.push(Typed { text: word.text.into(), positions, analyzer, term: OnceCell::new() });
         });
         if count as usize > MAX_PARTS {
             return Err(QueryError::TooLarge);
@@ -83,7 +92,7 @@ impl<'a, 'c> Words<'a, 'c> {
         let mut places = HashMap::default();
         let mut different: Vec<Vec<Node>> = Vec::new();
         for (position, node) in words {
-            let place = *places.entry(&self.words[position].term).or_insert(different.len());
+            let place = *places.entry(self.words[position].term()).or_insert(different.len());
             different.resize_with(different.len().max(place + 1), Vec::new);
             different[place].push(node);
         }
@@ -139,7 +148,7 @@ impl<'a, 'c> Words<'a, 'c> {
             return Ok(nodes);
         }
 
-        let mut units: Vec<Unit> = self.words.iter().map(unit).collect();
+        let mut units: Vec<_> = self.words.iter().zip(&kept).map(|(word, kept)| kept.then(|| unit(word))).collect();
         let mut alternatives: Vec<_> = self
             .joined
             .iter()
@@ -155,7 +164,7 @@ impl<'a, 'c> Words<'a, 'c> {
                 fallbacks[position].push(boosted(share, Node::Unit(self.compiler.add_unit(unit.clone())?)));
             }
         }
-        for (position, unit) in units.into_iter().enumerate().filter(|&(position, _)| kept[position]) {
+        for (position, unit) in units.into_iter().enumerate().filter_map(|(position, unit)| Some((position, unit?))) {
             let mut node = Node::Unit(self.compiler.add_unit(unit)?);
             if let Some(fallbacks) = fallbacks.get_mut(position) {
                 fallbacks.insert(0, node);
@@ -172,7 +181,11 @@ impl<'a, 'c> Words<'a, 'c> {
     }
 
     /// Returns which positions have a synonym, or nothing if none can.
-    fn add_synonyms(&self, units: &mut [Unit], alternatives: &mut Vec<Alternative>) -> Result<Vec<bool>, QueryError> {
+    fn add_synonyms(
+        &self,
+        units: &mut [Option<Unit>],
+        alternatives: &mut Vec<Alternative>,
+    ) -> Result<Vec<bool>, QueryError> {
         let vocabulary = self.compiler.context.vocabulary;
         if !vocabulary.has_synonyms() {
             return Ok(Vec::new());
@@ -189,11 +202,11 @@ impl<'a, 'c> Words<'a, 'c> {
             if added > MAX_PARTS { Err(QueryError::TooLarge) } else { Ok(()) }
         };
         for (word, alternative) in self.joined.iter().zip(&mut *alternatives) {
-            for (_, entries) in vocabulary.synonyms(std::slice::from_ref(&word.term)) {
+            for (_, entries) in vocabulary.synonyms(std::slice::from_ref(word.term())) {
                 add(&mut alternative.unit, entries)?;
             }
         }
-        let terms: Vec<String> = self.words.iter().map(|word| word.term.clone()).collect();
+        let terms: Vec<String> = self.words.iter().map(|word| word.term().clone()).collect();
         let mut replaceable = vec![false; terms.len()];
         for start in 0..terms.len() {
             interrupt::check();
@@ -201,7 +214,7 @@ impl<'a, 'c> Words<'a, 'c> {
                 let positions = start..start + length;
                 replaceable[positions.clone()].fill(true);
                 if length == 1 {
-                    add(&mut units[start], entries)?;
+                    units[start].as_mut().map_or(Ok(()), |unit| add(unit, entries))?;
                 } else {
                     let mut unit =
                         Unit { label: terms[positions.clone()].join(" "), fields: self.fields, forms: vec![] };
@@ -215,7 +228,7 @@ impl<'a, 'c> Words<'a, 'c> {
 }
 
 fn plain_unit(word: &Typed, fields: Fields) -> Unit {
-    Unit { label: word.term.clone(), fields, forms: vec![Form::Term(word.term.clone())] }
+    Unit { label: word.term().clone(), fields, forms: vec![Form::Term(word.term().clone())] }
 }
 
 fn expanded_unit(word: &Typed, fields: Fields, typos: i32, is_unfinished: bool) -> Unit {

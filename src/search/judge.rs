@@ -6,7 +6,7 @@ use super::{Recheck, Work};
 use crate::bytes::set_bits;
 use crate::pattern::{Facts, Form, Pattern, Place, Unit};
 use crate::row::Row;
-use crate::segment::{Postings, Segment, WINDOW};
+use crate::segment::{Expansion, Postings, Segment, WINDOW};
 use foldhash::HashMap;
 
 /// Frequencies are gathered for as many rows at a time as keeps them under this number.
@@ -25,14 +25,17 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(segment: &'a Segment, pattern: &'a Pattern) -> Self {
-        let mut readers: Vec<_> = pattern.units.iter().map(|unit| Reader::new(segment, unit)).collect();
+        let mut rare = None;
+        let mut reader = |(found, unit): (Expansion, &Unit)| Reader::new(segment, &found, unit.fields, &mut rare);
+        let mut readers: Vec<_> = segment.find_all(pattern).zip(&pattern.units).map(&mut reader).collect();
         let mut sequence_starts = Vec::new();
         if pattern.units.iter().any(|unit| unit.sequences().next().is_some()) {
             sequence_starts.push(readers.len());
             for unit in &pattern.units {
                 for last in unit.sequences().filter_map(<[String]>::last) {
                     let forms = vec![Form::Term(last.clone())];
-                    readers.push(Reader::new(segment, &Unit { label: String::new(), fields: unit.fields, forms }));
+                    let unit = Unit { label: String::new(), fields: unit.fields, forms };
+                    readers.push(reader((segment.find(&unit), &unit)));
                 }
                 sequence_starts.push(readers.len());
             }

@@ -36,7 +36,8 @@ impl<'a> List<'a> {
 
     /// Turns to another term, keeping the buffers.
     #[inline]
-    pub fn reopen(&mut self, term: Listing, halves: &[u32]) {
+    pub fn reopen(&mut self, term: Listing, halves: &[u32], fields: Fields) {
+        self.fields = fields;
         self.postings.open(term);
         self.admit(term, halves);
     }

@@ -6,8 +6,8 @@ use super::decoded::{Decoded, Marks, Wanted};
 use super::list::List;
 use super::scratch::Scratch;
 use super::totals::{Totals, sort_rows};
-use crate::pattern::{Admission, Unit};
-use crate::segment::{BLOCK, Buffer, Listing, RowSet, Segment, WINDOW};
+use crate::pattern::{Admission, Fields};
+use crate::segment::{BLOCK, Buffer, Expansion, Listing, RowSet, Segment, WINDOW};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -19,27 +19,26 @@ pub struct Reader<'a> {
     /// In halves. In order, with one posting for each row.
     pub pool: Decoded,
     /// Where each window starts in the pool, and where the last one ends. Empty if the pool is.
-    pool_starts: Vec<u32>,
+    pool_starts: SmallVec<[u32; 4]>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(segment: &'a Segment, unit: &Unit) -> Self {
-        let (found, fields) = (segment.find(unit), unit.fields);
+    /// `rare` keeps buffers from one rare term to the next.
+    pub fn new(segment: &'a Segment, found: &Expansion, fields: Fields, rare: &mut Option<List<'a>>) -> Self {
         let (lists, pool, pool_starts) = Default::default();
         let mut reader = Self { lists, pool, pool_starts };
-        let mut rare = None::<List>;
         reader.pool.clear(fields);
         let mut add = |term: Listing, halves: &[u32]| {
             crate::interrupt::check();
             if term.rows > RARE {
                 return reader.lists.push(List::new(segment, term, halves, fields).with_windows());
             }
-            rare.iter_mut().for_each(|list| list.reopen(term, halves));
+            rare.iter_mut().for_each(|list| list.reopen(term, halves, fields));
             rare.get_or_insert_with(|| List::new(segment, term, halves, fields)).pour(&mut reader.pool);
         };
         found.terms.iter().for_each(|own| add(own.term.listing(), &own.halves().collect::<SmallVec<[_; 8]>>()));
         found.unnamed.iter().for_each(|&term| add(term, &[Admission::Exact.halves()]));
-        if rare.is_some() {
+        if !reader.pool.rows.is_empty() {
             reader.merge_pool(segment);
         }
         reader

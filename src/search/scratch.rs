@@ -29,12 +29,13 @@ thread_local!(static KEPT: Cell<Option<Box<(Scratch, Sums)>>> = const { Cell::ne
 /// A search that unwinds takes the buffers with it, so none is ever left half cleared.
 pub fn with_scratch<T>(search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
     let mut kept = KEPT.take().unwrap_or_else(|| {
+        let (decoded, totals, tfs, lengths) = Default::default();
+        let scratch = Scratch { decoded, slots: bytemuck::zeroed_box(), totals, tfs, lengths };
+        let kept = Box::new((scratch, Sums::default()));
         // glibc gives freed memory back to the kernel until it has seen a block this large go. Each search's bitmaps
         // would otherwise be faulted in afresh, which takes a third of a count's time.
         std::hint::black_box(Vec::<u8>::with_capacity(1 << 20));
-        let (decoded, totals, tfs, lengths) = Default::default();
-        let scratch = Scratch { decoded, slots: bytemuck::zeroed_box(), totals, tfs, lengths };
-        Box::new((scratch, Sums::default()))
+        kept
     });
     let result = search(&mut kept.0, &mut kept.1);
     KEPT.set(Some(kept));

@@ -8,6 +8,7 @@ use super::scratch::Scratch;
 use crate::segment::{Buffer, Segment, WINDOW};
 use crate::simd::vectorized;
 use itertools::Itertools;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 pub struct Source<'a> {
@@ -23,7 +24,7 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(segment: &'a Segment, share: &'a Share, number: usize, reader: &Reader, scratch: &mut Scratch) -> Self {
         let (pool, ceiling) = (&reader.pool, &share.ceiling);
-        let mut ranges = (0..segment.windows()).map(|window| reader.pooled_in(window)).collect_vec();
+        let mut ranges: SmallVec<[_; 2]> = (0..segment.windows()).map(|window| reader.pooled_in(window)).collect();
         let mut parts = vec![0.0; pool.rows.len()];
         for (slope, tfs) in ceiling.slopes.iter().zip(&pool.tfs).filter(|(_, tfs)| !tfs.is_empty()) {
             let (mut column, lengths) = (segment.lengths(slope.field), scratch.lengths.reset(parts.len()));

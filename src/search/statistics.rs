@@ -5,6 +5,9 @@ use crate::bytes::set_bits;
 use crate::pattern::{Form, Node, Pattern, Unit};
 use crate::score::{Statistics, UnitStatistics};
 use crate::segment::{Expansion, RowSet, Segment};
+use itertools::izip;
+use smallvec::SmallVec;
+use std::rc::Rc;
 
 /// With more words than this that may be a unit's commonest, all its words are counted.
 const MOST_CONTENDERS: usize = 64;
@@ -15,36 +18,54 @@ pub struct Population<'a>(pub Vec<(&'a View, Option<&'a Selection>)>);
 impl Population<'_> {
     /// With every word that the units expand to, so that those of other rows can be added.
     pub fn statistics(&self, pattern: &Pattern) -> Statistics {
-        self.count(pattern, |segment, _, counts, unit, rows| {
-            add_unit(counts, unit, &segment.find_by_name(unit), segment, rows);
+        self.count(pattern, |segment, rows, units| {
+            for (counts, unit) in units.iter_mut().zip(&pattern.units) {
+                add_unit(counts, unit, &segment.find_naming(unit, Some(0)), segment, rows);
+            }
         })
     }
 
     /// They give the same scores, but may lack words that are not their unit's commonest.
-    pub fn final_statistics(&self, pattern: &Pattern) -> Statistics {
-        self.0.iter().flat_map(|(view, _)| &view.segments).for_each(Segment::forget_found);
+    pub fn final_statistics(&self, pattern: &Rc<Pattern>) -> Statistics {
         // For each unit, the most rows of any one word that unnamed terms can hide.
-        let mut hidden = vec![0; pattern.units.len()];
-        let mut statistics = self.count(pattern, |segment, number, counts, unit, rows| {
-            let found = segment.find(unit);
-            add_unit(counts, unit, &found, segment, rows);
-            hidden[number] += found.most_unnamed_rows;
-            segment.keep_found(unit, found);
+        let mut hidden = SmallVec::<[u64; 8]>::from_elem(0, pattern.units.len());
+        let mut statistics = self.count(pattern, |segment, rows, units| {
+            let all: Vec<_> = segment.find_all(pattern).collect();
+            for (counts, unit, found, hidden) in izip!(units, &pattern.units, &all, &mut hidden) {
+                add_unit(counts, unit, found, segment, rows);
+                *hidden += found.most_unnamed_rows;
+            }
+            segment.keep_found(pattern.clone(), all);
         });
-        for ((counts, unit), hidden) in statistics.units.iter_mut().zip(&pattern.units).zip(hidden) {
+        for (counts, unit, mut hidden) in izip!(&mut statistics.units, &pattern.units, hidden) {
+            // Where few of the rows count, as under row security, the commonest word can be among rarer terms.
+            if commonest(counts) < hidden {
+                let segments: u64 = self.0.iter().map(|(view, _)| view.segments.len() as u64).sum();
+                hidden = self.recount_words(counts, unit, commonest(counts) / (4 * segments));
+            }
             if hidden > 0 {
-                let units = vec![contenders(unit, counts, hidden)];
-                let narrowed = Pattern { units, root: Node::Unit(0), fields: pattern.fields };
-                counts.words = self.statistics(&narrowed).units.remove(0).words;
+                self.recount_words(counts, &contenders(unit, counts, hidden), 0);
             }
         }
         statistics
     }
 
+    /// Passes over terms in no more rows than `floor`, and returns the most rows of a word that those can hide.
+    fn recount_words(&self, counts: &mut UnitStatistics, unit: &Unit, floor: u64) -> u64 {
+        let (alone, mut hidden) = (Pattern { units: vec![unit.clone()], root: Node::Unit(0), fields: unit.fields }, 0);
+        let mut statistics = self.count(&alone, |segment, rows, units| {
+            let found = segment.find_naming(unit, Some(floor));
+            add_unit(&mut units[0], unit, &found, segment, rows);
+            hidden += found.most_unnamed_rows;
+        });
+        counts.words = statistics.units.remove(0).words;
+        hidden
+    }
+
     fn count(
         &self,
         pattern: &Pattern,
-        mut add_unit: impl FnMut(&Segment, usize, &mut UnitStatistics, &Unit, Option<&RowSet>),
+        mut add_units: impl FnMut(&Segment, Option<&RowSet>, &mut [UnitStatistics]),
     ) -> Statistics {
         let mut statistics = Statistics::new(pattern);
         for &(view, within) in &self.0 {
@@ -57,11 +78,12 @@ impl Population<'_> {
                     statistics.fields[field].rows += rows_in(1 << field);
                     statistics.fields[field].words += totals.of(|totals| totals.words[field]);
                 }
-                for (number, (counts, unit)) in statistics.units.iter_mut().zip(&pattern.units).enumerate() {
-                    crate::interrupt::check();
-                    counts.rows += rows_in(unit.fields);
-                    add_unit(segment, number, counts, unit, within.and(rows));
-                }
+                statistics
+                    .units
+                    .iter_mut()
+                    .zip(&pattern.units)
+                    .for_each(|(counts, unit)| counts.rows += rows_in(unit.fields));
+                add_units(segment, within.and(rows), &mut statistics.units);
             }
             view.rows_in(within.unwrap_or(&all)).for_each(|row| statistics.add_row(pattern, row));
         }
@@ -69,17 +91,21 @@ impl Population<'_> {
     }
 }
 
-/// A unit that admits the commonest of this one's words, given counts of them that are each up to `hidden` short.
+fn commonest(counts: &UnitStatistics) -> u64 {
+    counts.words.values().copied().max().unwrap_or(0)
+}
+
+/// A unit that admits the commonest of this one's words, given counts that are each up to `hidden` short, of
+/// which the highest is at least `hidden`.
 fn contenders(unit: &Unit, counts: &UnitStatistics, hidden: u64) -> Unit {
-    let Some(least) = counts.words.values().max().and_then(|most| most.checked_sub(hidden)) else {
-        return unit.clone();
-    };
-    let words = counts.words.iter().filter(|&(_, &df)| df >= least).take(MOST_CONTENDERS + 1);
+    let most = commonest(counts);
+    let words = counts.words.iter().filter(|&(_, &df)| df + hidden >= most).take(MOST_CONTENDERS + 1);
     let forms: Vec<_> = words.map(|(word, _)| Form::Written { word: word.clone(), typos: 0, prefix: false }).collect();
     if forms.len() > MOST_CONTENDERS { unit.clone() } else { Unit { label: String::new(), fields: unit.fields, forms } }
 }
 
 fn add_unit(counts: &mut UnitStatistics, unit: &Unit, found: &Expansion, segment: &Segment, rows: Option<&RowSet>) {
+    crate::interrupt::check();
     let Expansion { terms, unnamed, .. } = found;
     for (df, text) in counts.terms.iter_mut().zip(unit.counted_terms().map(str::as_bytes)) {
         let known = terms.binary_search_by(|found| found.term.text[..].cmp(text)).ok().map(|at| &terms[at].term);

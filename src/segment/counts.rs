@@ -148,9 +148,9 @@ impl Segment {
 
 impl Corrections {
     pub(super) fn get(&self, input: &Input, term: &Term) -> Option<Counts> {
-        let mut bytes = Vec::new();
-        input.read(self.dictionary.get(input, &term.text)?.head, &mut bytes);
-        Some(input.need(Counts::read(&mut Reader(&bytes), term.words.len()), "a correction is unreadable"))
+        let head = self.dictionary.get(input, &term.text)?.head;
+        let counts = input.parse(head, |bytes| Counts::read(&mut Reader(bytes), term.words.len()));
+        Some(input.need(counts, "a correction is unreadable"))
     }
 }
 

@@ -114,7 +114,8 @@ impl Dictionary {
 
     /// Stands before the first key.
     pub fn cursor<'a>(&'a self, input: &'a Input) -> Cursor<'a> {
-        Cursor { dictionary: self, input, loaded: None, at: 0, next: 0, key: Vec::new(), value: Value::default() }
+        let (key, value) = (Vec::with_capacity(40), Value::default());
+        Cursor { dictionary: self, input, loaded: None, at: 0, next: 0, key, value }
     }
 
     pub fn get(&self, input: &Input, key: &[u8]) -> Option<Value> {

@@ -3,8 +3,9 @@
 use super::Segment;
 use super::dictionary::Cursor;
 use super::term::{Head, Listing, Term, Text};
-use crate::pattern::{Admission, Speller, Unit};
+use crate::pattern::{Admission, Pattern, Speller, Unit};
 use smallvec::SmallVec;
+use std::rc::Rc;
 
 /// So many terms are always named, which spares a short expansion a second look at its statistics.
 const ALWAYS_NAMED: usize = if cfg!(test) { 2 } else { 16 };
@@ -15,8 +16,7 @@ const OUTNUMBERED: u64 = 4;
 #[derive(Default)]
 pub struct Expansion {
     /// In order. Boxed, as there can be tens of thousands to sort.
-    #[allow(clippy::vec_box)]
-    pub terms: Vec<Box<Found>>,
+    pub terms: SmallVec<[Box<Found>; 2]>,
     /// The many rare terms of a short prefix, every word of which is admitted exactly.
     pub unnamed: Vec<Listing>,
     /// No word of those is in more rows.
@@ -41,23 +41,37 @@ impl Found {
 }
 
 impl Segment {
-    /// Keeps what was found for statistics until the search that follows takes it.
-    pub(crate) fn keep_found(&self, unit: &Unit, found: Expansion) {
-        self.found.borrow_mut().insert(unit.clone(), found);
+    /// Keeps what was found of each unit for statistics, until the search that follows takes it.
+    pub(crate) fn keep_found(&self, pattern: Rc<Pattern>, found: Vec<Expansion>) {
+        self.found.replace(Some((pattern, found)));
     }
 
-    pub(crate) fn forget_found(&self) {
-        self.found.borrow_mut().clear();
+    /// For each of the pattern's units.
+    pub(crate) fn find_all(&self, pattern: &Pattern) -> impl Iterator<Item = Expansion> {
+        let kept = self.found.borrow_mut().take_if(|(known, _)| std::ptr::eq(&**known, pattern));
+        let mut kept = kept.into_iter().flat_map(|(_, found)| found);
+        pattern.units.iter().map(move |unit| kept.next().unwrap_or_else(|| self.find(unit)))
     }
 
     pub(crate) fn find(&self, unit: &Unit) -> Expansion {
-        let kept = self.found.borrow_mut().remove(unit);
-        kept.unwrap_or_else(|| Finder::new(self, unit).find(true))
+        self.find_naming(unit, None)
     }
 
-    /// The same with no term unnamed.
-    pub(crate) fn find_by_name(&self, unit: &Unit) -> Expansion {
-        Finder::new(self, unit).find(false)
+    /// Names at least the terms that are in more rows than `floor`, or without one, the commonest.
+    pub(crate) fn find_naming(&self, unit: &Unit, floor: Option<u64>) -> Expansion {
+        crate::interrupt::check();
+        let spellers: Vec<_> = unit.spellers().collect();
+        let to_look_up = unit.terms().map(|term| Text::from_slice(term.as_bytes())).collect();
+        Finder {
+            segment: self,
+            unit,
+            spellers: &spellers,
+            floor,
+            found: Expansion::default(),
+            most_rows: 0,
+            to_look_up,
+        }
+        .find()
     }
 }
 
@@ -65,40 +79,36 @@ struct Finder<'a> {
     segment: &'a Segment,
     unit: &'a Unit,
     spellers: &'a [Speller],
+    floor: Option<u64>,
     found: Expansion,
     /// Of the commonest word so far.
     most_rows: u64,
     /// A word's term is often a key that the walk meets. The others are looked up after it.
     to_look_up: SmallVec<[Text; 1]>,
-    buffer: Vec<u8>,
 }
 
-impl<'a> Finder<'a> {
-    fn new(segment: &'a Segment, unit: &'a Unit) -> Self {
-        let to_look_up = unit.terms().map(|term| Text::from_slice(term.as_bytes())).collect();
-        Self { segment, unit, spellers: &[], found: Expansion::default(), most_rows: 0, to_look_up, buffer: Vec::new() }
-    }
-
-    fn find(self, may_leave_unnamed: bool) -> Expansion {
-        let (segment, spellers): (_, Vec<_>) = (self.segment, self.unit.spellers().collect());
-        let mut finder = Finder { spellers: &spellers, ..self };
-        match &spellers[..] {
-            [only] if may_leave_unnamed && only.prefix && only.typos == 0 => finder.complete(only),
-            _ => spellers.iter().for_each(|speller| segment.walk(speller, |cursor| finder.add_key(cursor, speller))),
+impl Finder<'_> {
+    fn find(mut self) -> Expansion {
+        let segment = self.segment;
+        match self.spellers {
+            [only] if only.prefix && only.typos == 0 => self.complete(only),
+            spellers => {
+                spellers.iter().for_each(|speller| segment.walk(speller, |cursor| self.add_key(cursor, speller)))
+            }
         }
-        let mut texts = std::mem::take(&mut finder.to_look_up);
+        let mut texts = std::mem::take(&mut self.to_look_up);
         texts.sort_unstable();
         texts.dedup();
-        texts.iter().filter_map(|text| segment.term(text)).for_each(|term| finder.add_term(term));
-        finder.found.terms.sort_by(|a, b| a.term.text.cmp(&b.term.text));
-        finder.found.terms.dedup_by(|a, b| a.term.text == b.term.text);
-        finder.found
+        texts.iter().filter_map(|text| segment.term(text)).for_each(|term| self.add_term(term));
+        self.found.terms.sort_by(|a, b| a.term.text.cmp(&b.term.text));
+        self.found.terms.dedup_by(|a, b| a.term.text == b.term.text);
+        self.found
     }
 
     fn complete(&mut self, prefix: &Speller) {
         // Whichever terms begin with it are met on the way, and may go unnamed.
         self.to_look_up.retain(|term| !prefix.admits_exactly(term));
-        let Some(pool) = self.segment.pool_of(&prefix.word) else {
+        let Some(pool) = self.floor.is_none().then(|| self.segment.pool_of(&prefix.word)).flatten() else {
             return self.segment.walk(prefix, |cursor| {
                 if !self.add_unnamed(cursor, prefix.word.len()) {
                     self.add_key(cursor, prefix);
@@ -118,10 +128,10 @@ impl<'a> Finder<'a> {
             return false;
         }
         let has_prefix = |shared: &[u8], _: &[u8]| shared.len() >= prefix_len;
-        let Head { stem, term } = self.segment.head_with(cursor.key(), cursor.value(), &mut self.buffer, has_prefix);
+        let Head { stem, term } = self.segment.head_with(cursor.key(), cursor.value(), has_prefix);
         let Some(term) = term.filter(|_| stem != Some(false)) else { return stem == Some(true) };
         let rows = term.counts.term.rows_in(self.unit.fields);
-        let is_unnamed = rows * OUTNUMBERED <= self.most_rows && !term.words.contains(&false);
+        let is_unnamed = rows <= self.floor.unwrap_or(self.most_rows / OUTNUMBERED) && !term.words.contains(&false);
         if is_unnamed && rows > 0 {
             self.found.unnamed.push(term.listing());
             self.found.most_unnamed_rows = self.found.most_unnamed_rows.max(rows);
@@ -130,7 +140,7 @@ impl<'a> Finder<'a> {
     }
 
     fn add_key(&mut self, cursor: &Cursor, speller: &Speller) {
-        let Head { stem, term } = self.segment.head(cursor.key(), cursor.value(), &mut self.buffer);
+        let Head { stem, term } = self.segment.head(cursor.key(), cursor.value());
         term.into_iter().for_each(|term| self.add_term(term));
         self.to_look_up.extend(stem.filter(|stem| speller.admits(self.segment.text(stem)).is_none()));
     }

@@ -97,11 +97,13 @@ impl Pooler {
             for (&row, &tf) in block.rows.iter().zip(&*field.tf) {
                 let place = row as usize * self.fields + at;
                 let sum = tf.wrapping_add(self.tfs[place].into());
-                self.tfs[place] = sum.try_into().ok().filter(|&sum| sum <= FULL).unwrap_or_else(|| {
+                self.tfs[place] = if sum <= FULL.into() {
+                    sum as u8
+                } else {
                     let excess = self.excess.entry(place).or_default();
                     *excess = excess.wrapping_add(sum - u32::from(FULL));
                     FULL
-                });
+                };
             }
         }
     }

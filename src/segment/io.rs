@@ -135,26 +135,42 @@ impl Input {
 
     /// Puts the bytes at the start of `into`, which ends at least `PADDING` after them.
     pub fn read(&self, span: Span, into: &mut Vec<u8>) {
-        self.require(span.end() <= self.len, "a reference points past the end of the segment");
+        self.check(span);
         let len = span.len as usize;
         if into.len() < len + PADDING {
             into.resize(len + PADDING, 0);
         }
-        if span.len > NEARBY / 2 {
-            return self.source.read(span.start, &mut into[..len]);
+        match span.len > NEARBY / 2 {
+            true => self.source.read(span.start, &mut into[..len]),
+            false => self.parse(span, |bytes| into[..len].copy_from_slice(bytes)),
         }
+    }
+
+    #[inline]
+    fn check(&self, span: Span) {
+        self.require(span.end() <= self.len, "a reference points past the end of the segment");
+    }
+
+    /// Lends a few bytes to a function that reads no others meanwhile.
+    #[inline]
+    pub fn parse<T>(&self, span: Span, parse: impl FnOnce(&[u8]) -> T) -> T {
         let (start, bytes) = &mut *self.nearby.borrow_mut();
-        if span.start < *start || span.end() > *start + bytes.len() as u64 {
-            let first = span.start / NEARBY * NEARBY;
-            let is_onward = (*start..=start.saturating_add(bytes.len() as u64)).contains(&first);
-            let ahead = if is_onward { (2 * bytes.len() as u64).min(MOST_NEARBY) } else { 0 };
-            // Out of reach while it is filled, in case the read unwinds.
-            *start = u64::MAX;
-            bytes.resize((span.end().max(first + ahead).next_multiple_of(NEARBY).min(self.len) - first) as usize, 0);
-            self.source.read(first, bytes);
-            *start = first;
+        if span.start < *start || span.end() - *start > bytes.len() as u64 {
+            self.fetch(span, start, bytes);
         }
-        into[..len].copy_from_slice(&bytes[(span.start - *start) as usize..][..len]);
+        parse(&bytes[(span.start - *start) as usize..][..span.len as usize])
+    }
+
+    fn fetch(&self, span: Span, start: &mut u64, bytes: &mut Vec<u8>) {
+        self.check(span);
+        let first = span.start / NEARBY * NEARBY;
+        let is_onward = (*start..=start.saturating_add(bytes.len() as u64)).contains(&first);
+        let ahead = if is_onward { (2 * bytes.len() as u64).min(MOST_NEARBY) } else { 0 };
+        // Out of reach while it is filled, in case the read unwinds.
+        *start = u64::MAX;
+        bytes.resize((span.end().max(first + ahead).next_multiple_of(NEARBY).min(self.len) - first) as usize, 0);
+        self.source.read(first, bytes);
+        *start = first;
     }
 
     /// The chunk's bytes, then `PADDING`.

@@ -9,8 +9,8 @@ use crate::pattern::{Speller, State};
 use std::rc::Rc;
 
 impl Segment {
-    pub(super) fn head(&self, key: &[u8], value: Value, buffer: &mut Vec<u8>) -> Head {
-        self.head_with(key, value, buffer, |shared, rest| {
+    pub(super) fn head(&self, key: &[u8], value: Value) -> Head {
+        self.head_with(key, value, |shared, rest| {
             let mut text = Text::from_slice(shared);
             text.extend_from_slice(rest);
             text
@@ -18,25 +18,18 @@ impl Segment {
     }
 
     #[inline(always)]
-    pub(super) fn head_with<T>(
-        &self,
-        key: &[u8],
-        value: Value,
-        buffer: &mut Vec<u8>,
-        text: impl Fn(&[u8], &[u8]) -> T,
-    ) -> Head<T> {
-        self.input.read(value.head, buffer);
-        self.input.need(Head::read(key, value.body, &buffer[..value.head.len as usize], text), "a term is unreadable")
+    pub(super) fn head_with<T>(&self, key: &[u8], value: Value, text: impl Fn(&[u8], &[u8]) -> T) -> Head<T> {
+        let head = self.input.parse(value.head, |bytes| Head::read(key, value.body, bytes, text));
+        self.input.need(head, "a term is unreadable")
     }
 
     pub(crate) fn term(&self, text: &[u8]) -> Option<Term> {
-        self.head(text, self.memo.dictionary.get(&self.input, text)?, &mut Vec::new()).term
+        self.head(text, self.memo.dictionary.get(&self.input, text)?).term
     }
 
     pub(super) fn all_terms(&self) -> impl Iterator<Item = Term> {
-        let (mut cursor, mut buffer) = (self.memo.dictionary.cursor(&self.input), Vec::new());
-        std::iter::from_fn(move || cursor.advance().then(|| self.head(cursor.key(), cursor.value(), &mut buffer).term))
-            .flatten()
+        let mut cursor = self.memo.dictionary.cursor(&self.input);
+        std::iter::from_fn(move || cursor.advance().then(|| self.head(cursor.key(), cursor.value()).term)).flatten()
     }
 
     /// False only if no row here, live or dead, has this word of this term.

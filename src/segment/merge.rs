@@ -119,7 +119,7 @@ fn merge_key(holders: &[(usize, Box<Cursor>)], inputs: &mut [Input], queue: &mut
     let mut words: SmallVec<[(Text, u64); 2]> = SmallVec::new();
     for (input, cursor) in holders {
         let input = &mut inputs[*input];
-        let head = input.segment.head(key, cursor.value(), &mut input.head);
+        let head = input.segment.head(key, cursor.value());
         stem = stem.or_else(|| head.stem.filter(|stem| input.segment.may_have_word(stem, key)));
         input.term = head.term;
         for (word, rows) in input.words().filter(|(_, rows)| *rows > 0) {
@@ -148,7 +148,6 @@ fn merge_key(holders: &[(usize, Box<Cursor>)], inputs: &mut [Input], queue: &mut
 struct Input<'a> {
     segment: &'a Segment,
     new_rows: &'a [u32],
-    head: Vec<u8>,
     term: Option<Term>,
     postings: Option<Postings<'a>>,
     new_words: Vec<u32>,
@@ -162,9 +161,9 @@ struct Input<'a> {
 
 impl<'a> Input<'a> {
     fn new((segment, new_rows): (&'a Segment, &'a Vec<u32>)) -> Self {
-        let (fields, (head, term, postings, new_words)) = (segment.schema().fields, Default::default());
+        let (fields, (term, postings, new_words)) = (segment.schema().fields, Default::default());
         let (block, occurrences_at) = (Block::new(fields), vec![0; fields]);
-        Self { segment, new_rows, head, term, postings, new_words, block, next_block: 0, at: 0, occurrences_at }
+        Self { segment, new_rows, term, postings, new_words, block, next_block: 0, at: 0, occurrences_at }
     }
 
     fn words(&self) -> impl Iterator<Item = (&Text, u64)> {

@@ -42,7 +42,7 @@ pub(crate) use {
     tids::TidReader,
 };
 
-use crate::pattern::Unit;
+use crate::pattern::Pattern;
 use crate::row::{Schema, Tid};
 use column::ColumnReader;
 use counts::{Corrections, Totals};
@@ -82,8 +82,10 @@ pub struct Segment {
     input: Rc<Input>,
     memo: Rc<Memo>,
     dead: Option<Rc<Dead>>,
-    found: Rc<RefCell<foldhash::HashMap<Unit, Expansion>>>,
+    found: Rc<RefCell<Option<LastFound>>>,
 }
+
+type LastFound = (Rc<Pattern>, Vec<Expansion>);
 
 struct Dead {
     rows: Rc<RowSet>,

@@ -53,7 +53,7 @@ impl<'a> Postings<'a> {
             occurrences: Span::default(),
             blocks: Span::default(),
             last_rows: Vec::new(),
-            offsets: vec![0],
+            offsets: Vec::new(),
             skip_table: Vec::new(),
             loaded: 0..0,
             bytes: Vec::new(),
@@ -77,7 +77,9 @@ impl<'a> Postings<'a> {
         self.blocks = Span { start: self.occurrences.end(), len };
         (self.loaded, self.detailed) = (0..0, None);
         self.last_rows.clear();
-        self.offsets.truncate(1);
+        self.offsets.clear();
+        self.offsets.reserve(blocks + 1);
+        self.offsets.push(0);
         if blocks == 1 {
             self.offsets.push(len as u32);
             return self.last_rows.push(self.segment.rows() - 1);

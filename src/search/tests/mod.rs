@@ -215,7 +215,7 @@ fn most_blocks_are_skipped_beside_a_rare_word() {
         weights: vec![1.0],
         b: vec![0.75],
     };
-    let statistics = Population(vec![(&view, None)]).statistics(&pattern);
+    let statistics = Population(vec![(&view, None)]).final_statistics(&pattern);
     let formula = Formula::Score(Rc::new(Scorer::new(pattern, &statistics, &parameters)));
     let (ranking, mut work) = (Ranking { formula, signal: None, every_row: false }, Work::default());
     let hits = work.measure(|| view.top(&ranking, &view.all(), None, 3, &mut |_| None));
