@@ -180,7 +180,7 @@ pub(crate) fn any_analyzer() -> impl Strategy<Value = Analyzer> {
 const TRICKY_TEXT: &str = "([a-eIsu1-2 .+#<&'-]|[éßİıﬁ½ﷺ数据ハﾞก้ำ한йσ\u{301}\u{ad}\u{200d}\u{1161}]|\\PC){0,40}";
 
 /// Several blocks of mostly plain words, with irregular stems, joins, umlauts and words too long to pack.
-pub(crate) const PROSE: &str = "((dying|DIE|skies|sky|happy|Happiness|hop(e|ed|ing|ping)|run(s|ning)?|wi-?fi|Haeuser|häuser|\
+pub(crate) const PROSE: &str = "((dying|DIE|sk(ies|y)|(?i:happy|happiness|hop(e|ed|ing|ping))|run(s|ning)?|wi-?fi|Haeuser|häuser|\
     international(ly|izations?|izationz)|[a-cI]{1,3}|[0-2]{1,2}|C|ﬁle|½|数据|елк[аи]|z{60,70})\
     ( | | | | | |, |-|\\.|\\. |\\+\\+|#| <|' \"|&|>|\u{ad}|\u{301}| {60,70})){0,50}";
 
