@@ -146,9 +146,9 @@ impl<'a> Postings<'a> {
     #[inline(always)]
     pub fn packed(&self, block: usize) -> Packed<'_> {
         let base = block.checked_sub(1).map_or(0, |previous| self.last_rows[previous].wrapping_add(1));
-        let bytes = self.bytes.get(self.offset(block).wrapping_sub(self.loaded.start) as usize..);
+        let bytes = self.bytes.get(self.offset(block).wrapping_sub(self.loaded.start) as usize..).unwrap_or_default();
         let (len, fields) = ((self.len - block * BLOCK).min(BLOCK), self.segment.schema().fields);
-        let packed = bytes.and_then(|bytes| Packed::read(bytes, len, base..=self.last_rows[block], fields));
+        let packed = Packed::read(bytes, len, base..=self.last_rows[block], fields);
         self.segment.input.need(packed.filter(|packed| packed.fields & !self.fields == 0), DAMAGE)
     }
 
@@ -157,15 +157,21 @@ impl<'a> Postings<'a> {
         let (input, all, blocks) = (&self.segment.input, self.occurrences, self.last_rows.len());
         self.load(block..blocks.min(block + 2));
         if self.detailed.take() != Some(block) {
-            let [start, end] = [block, block + 1].map(|block| match block {
-                0 => 0,
-                _ if block == blocks => all.len,
-                _ => input.need(self.packed(block).occurrences_start(), DAMAGE),
-            });
+            let (start, end) = (self.occurrences_start(block), self.occurrences_start(block + 1));
             input.require(start <= end && end <= all.len, DAMAGE);
             input.read(Span { start: all.start + start, len: end - start }, &mut self.details);
         }
         self.detailed = Some(block);
+    }
+
+    /// The block must be loaded, unless it is the one after the last.
+    #[inline(always)]
+    fn occurrences_start(&self, block: usize) -> u64 {
+        match block {
+            0 => 0,
+            _ if block == self.last_rows.len() => self.occurrences.len,
+            _ => self.segment.need(self.packed(block).occurrences_start()),
+        }
     }
 
     /// `None` for more occurrences than the field can have, which damaged frequencies must not ask memory for.
@@ -188,7 +194,6 @@ impl<'a> Postings<'a> {
     pub fn places(&mut self, row: u32, field: usize, out: &mut Vec<Place>) {
         let block = self.last_rows.partition_point(|&last| last < row);
         if block < self.last_rows.len() {
-            self.load_occurrences(block);
             self.segment.input.need(places(self, block, row, field, out), DAMAGE);
         }
     }
@@ -218,7 +223,8 @@ vectorized! {
         Some(())
     }
 
-    fn places(postings: &Postings, block: usize, row: u32, field: usize, out: &mut Vec<Place>) -> Option<()> {
+    fn places(postings: &mut Postings, block: usize, row: u32, field: usize, out: &mut Vec<Place>) -> Option<()> {
+        postings.load_occurrences(block);
         let (packed, mut reader) = (postings.packed(block), Reader(&postings.details));
         let Some(nth) = packed.rows.find_row(row.wrapping_sub(packed.base)) else { return Some(()) };
         for at in set_bits(packed.fields).take_while(|&at| at <= field) {
