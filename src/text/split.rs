@@ -123,7 +123,9 @@ impl<S: Sink> Splitter<S> {
             } else {
                 let end = at + fold::segment_length(&text[at..]);
                 analyzer.fold(&text[at..end], &mut folded);
-                folded.chars().for_each(|c| self.feed(c, at..end));
+                // A space or a sign that the next character could combine with is no part of that one's word.
+                let start = at + usize::from(end > at + 1 && byte.is_ascii() && !byte.is_ascii_alphanumeric());
+                folded.chars().for_each(|c| self.feed(c, start..end));
                 at = end;
             }
         }

@@ -184,6 +184,15 @@ pub(crate) const PROSE: &str = "((dying|DIE|sk(ies|y)|(?i:happy|happiness|hop(e|
     international(ly|izations?|izationz)|[a-cI]{1,3}|[0-2]{1,2}|C|ﬁle|½|数据|елк[аи]|z{60,70})\
     ( | | | | | |, |-|\\.|\\. |\\+\\+|#| <|' \"|&|>|\u{ad}|\u{301}| {60,70})){0,50}";
 
+#[test]
+fn a_word_leaves_out_the_space_that_its_first_letter_could_combine_with() {
+    for (text, word) in [("é \u{e33}", "\u{e33}"), ("é,\u{1161}", "\u{1161}"), ("a \u{e33}", "\u{e33}")] {
+        let mut last = 0..0;
+        Analyzer { language: Language::English, keep_accents: false }.split(text, |word| last = word.range);
+        assert_eq!(&text[last], word);
+    }
+}
+
 proptest! {
     #[test]
     fn ascii_splits_as_its_full_width_twin(analyzer in any_analyzer(), text in "([a-eIUCZ09 @\\[`{/:]{0,90}|[aZ9]{60,70}|[aeC1 .+#-]{0,8}){0,6}") {
@@ -202,7 +211,7 @@ proptest! {
         let (mut next, mut last) = (0, 0..0);
         let count = analyzer.split(&text, |word| {
             assert!(!word.text.is_empty() && !analyzer.term(word.text).is_empty());
-            assert!(!text[word.range.clone()].is_empty());
+            assert!(text[word.range.clone()].starts_with(|c: char| !c.is_ascii() || c.is_alphanumeric()));
             if word.span == 1 {
                 assert!(word.position == next && word.range.start >= last.start && word.range.end >= last.end);
                 (next, last) = (next + 1, word.range);
