@@ -104,7 +104,7 @@ pub fn variant_named(name: &str) -> Result<Variant, Error> {
 }
 
 pub fn language_named(name: &str) -> Result<Language, Error> {
-    Language::from_name(&name.trim().to_ascii_lowercase()).ok_or_else(|| {
+    Language::from_name(name.trim()).ok_or_else(|| {
         let names: Vec<_> = Language::ALL.iter().map(|language| language.name()).collect();
         Error::invalid_parameter(format!("unrecognized language \"{name}\""))
             .detail(format!("The languages are {}.", names.join(", ")))
