@@ -1,7 +1,7 @@
 //! Numbers distinct words in order of arrival, and stems each once.
 //!
 //! Most of the time goes to waiting for memory. So a lookup touches one cache line, where a general hash table would
-//! touch three, and lookups wait in a queue until their lines can be fetched together.
+//! touch three, and lookups wait in a queue while their lines are fetched.
 
 use crate::text::Analyzer;
 use std::hash::BuildHasher;
@@ -116,6 +116,7 @@ impl Lexicon {
         if !probe.sample.is_whole() {
             return numbers.push(self.find(probe, word.as_bytes()).unwrap_or_else(|_| self.learn(word)));
         }
+        crate::simd::prefetch(&self.slots[probe.hash as usize & (self.slots.len() - 1)]);
         self.queue.push((probe, numbers.len()));
         numbers.push(EMPTY);
         if self.queue.len() == QUEUE {
@@ -124,11 +125,6 @@ impl Lexicon {
     }
 
     pub fn settle(&mut self, numbers: &mut [u32]) {
-        // With no branch on what is read, the processor fetches all the slots at once.
-        let mask = self.slots.len() - 1;
-        std::hint::black_box(
-            self.queue.iter().fold(0, |all, (own, _)| all ^ self.slots[own.hash as usize & mask].number),
-        );
         for nth in 0..self.queue.len() {
             let (probe, place) = self.queue[nth];
             numbers[place] = self.find(probe, b"").unwrap_or_else(|_| {
