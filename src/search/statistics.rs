@@ -78,11 +78,9 @@ impl Population<'_> {
                     statistics.fields[field].rows += rows_in(1 << field);
                     statistics.fields[field].words += totals.of(|totals| totals.words[field]);
                 }
-                statistics
-                    .units
-                    .iter_mut()
-                    .zip(&pattern.units)
-                    .for_each(|(counts, unit)| counts.rows += rows_in(unit.fields));
+                for (counts, unit) in statistics.units.iter_mut().zip(&pattern.units) {
+                    counts.rows += rows_in(unit.fields);
+                }
                 add_units(segment, within.and(rows), &mut statistics.units);
             }
             view.rows_in(within.unwrap_or(&all)).for_each(|row| statistics.add_row(pattern, row));

@@ -1,7 +1,8 @@
 //! Runs of integers, each split into packed low bits and a high part in unary.
 //!
 //! Small counts are Rice codes; rising rows are Elias-Fano, or a plain bitmap when dense. All come within a few
-//! percent of the entropy, decode with the same two kernels, and give up one value without decoding the rest.
+//! percent of the entropy, decode with the same two kernels, and give up one value without decoding the rest. Counts
+//! that are nearly all alike are a list of the others instead.
 
 use crate::bytes::{Reader, put_size};
 use crate::simd::{SLACK, find_ones, packed_at, select, shift_in, word_at};

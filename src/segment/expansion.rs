@@ -62,16 +62,8 @@ impl Segment {
         crate::interrupt::check();
         let spellers: Vec<_> = unit.spellers().collect();
         let to_look_up = unit.terms().map(|term| Text::from_slice(term.as_bytes())).collect();
-        Finder {
-            segment: self,
-            unit,
-            spellers: &spellers,
-            floor,
-            found: Expansion::default(),
-            most_rows: 0,
-            to_look_up,
-        }
-        .find()
+        let (found, most_rows) = Default::default();
+        Finder { segment: self, unit, spellers: &spellers, floor, found, most_rows, to_look_up }.find()
     }
 }
 

@@ -15,7 +15,7 @@ const LEAST_TERMS: usize = if cfg!(test) { 3 } else { 2048 };
 const RARITY: u32 = if cfg!(test) { 16 } else { 192 };
 /// The most that a byte of `Pooler::tfs` holds.
 const FULL: u8 = if cfg!(test) { 2 } else { u8::MAX };
-/// From here on are the scripts that have thousands of letters, and are not typed a letter at a time.
+/// After this come the scripts that have thousands of letters, and are not typed a letter at a time.
 const LAST_LETTER: char = '\u{2fff}';
 
 #[derive(Serialize, Deserialize)]
