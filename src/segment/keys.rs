@@ -112,7 +112,8 @@ impl<'a> Keys<'a> {
     pub fn entries(&self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
         let input = &*self.segment.input;
         let mut rows = self.column.rows.as_ref().map(|rows| rows.reader(input));
-        (0..).map(move |entry| rows.as_mut().map_or(entry, |rows| rows.get(entry))).zip(self.column.codes.iter(input))
+        let codes = (0..).zip(self.column.codes.iter(input));
+        codes.map(move |(entry, code)| (rows.as_mut().map_or(entry, |rows| rows.get(entry)), code))
     }
 
     /// How many of these rows have each code.

@@ -191,6 +191,33 @@ proptest! {
 }
 
 #[test]
+fn sizes_at_the_edges_of_blocks_and_windows_read_whole() {
+    use crate::row::Document;
+    use crate::segment::{BLOCK, Builder, WINDOW, merge};
+
+    let schema = Schema { fields: 1, columns: 2, positions: true };
+    for rows in [BLOCK, WINDOW / 2, WINDOW, 2 * WINDOW].into_iter().flat_map(|edge| edge - 1..=edge + 1) {
+        let (mut builder, mut document) = (Builder::new(random::ANALYZER, schema), Document::new());
+        document.push_text(0, "cat");
+        [(0, b"a"), (1, b"a"), (1, b"b")].into_iter().for_each(|(column, key)| document.push_key(column, key));
+        (1..=rows).for_each(|tid| builder.add(tid as Tid, &document));
+        let (mut built, mut merged) = (Vec::new(), Vec::new());
+        builder.finish(&mut built);
+        merge(&[random::open(built)], &mut merged);
+        let view = View { schema, segments: vec![random::open(merged)], rows: Vec::new() };
+        view.segments[0].verify();
+        let fingerprint = Row::analyze(&random::ANALYZER, &schema, 1, &document).fingerprint();
+        assert_eq!(view.segments[0].fingerprints(), vec![fingerprint; rows]);
+        for column in 0..2 {
+            let (all, mut counts) = (view.filter(column, &Condition::In(vec![b"a".into()])), Vec::new());
+            view.facets(column, &all, |_, count| counts.push(count));
+            assert_eq!(counts, vec![rows as u64; column + 1]);
+            assert_eq!(view.filter(column, &Condition::Null).count(), 0);
+        }
+    }
+}
+
+#[test]
 fn most_blocks_are_skipped_beside_a_rare_word() {
     use crate::pattern::{Form, Node, Unit};
     use crate::row::Document;

@@ -4,7 +4,7 @@ use crate::pattern::{Fields, Form, Node, Pattern, Unit};
 use crate::row::{Document, Row, Schema, Tid};
 use crate::score::{Parameters, Variant};
 use crate::search::View;
-use crate::segment::{Builder, RowSet, Segment, Source, merge};
+use crate::segment::{Builder, RowSet, Segment, Source, WINDOW, merge};
 use crate::text::{Analyzer, Language};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -137,6 +137,7 @@ impl Random {
         for lane in 0..self.pick(&[0, 1, 1, 2, 4]) {
             let most = self.pick(&[3, 300, 4000, 4000]);
             let rows = 1 + self.below(most);
+            let rows = if self.chance(0.1) { rows.next_multiple_of(WINDOW / 2) } else { rows };
             let (bytes, rows) = self.segment(rows, lane);
             live.extend(rows.into_iter().map(|row| (row.tid(), row)));
             segments.push(open(bytes));
