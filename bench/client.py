@@ -1,7 +1,9 @@
 """Times statements straight through libpq, so that Python adds only a microsecond or two."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import psycopg
@@ -40,6 +42,20 @@ class Budget:
     seconds_a_pass: float
     # Passes are added until this much time has gone by.
     least_seconds: float = 0
+
+
+@contextmanager
+def on_separate_cores(connection: Connection) -> Iterator[None]:
+    """Left to the scheduler, some runs share a core, which makes a round trip 0.03 ms quicker."""
+    cores, backend = sorted(os.sched_getaffinity(0)), connection.info.backend_pid
+    os.sched_setaffinity(0, cores[:1])
+    os.sched_setaffinity(backend, cores[-1:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+        if not connection.broken:
+            os.sched_setaffinity(backend, cores)
 
 
 def timed(call: Callable[..., pq.abc.PGresult], *arguments: object) -> Reply:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from psycopg import pq
 
 from .checks import find_fault
-from .client import Budget, Reply, Statement, prepare, run_passes, timed
+from .client import Budget, Reply, Statement, on_separate_cores, prepare, run_passes, timed
 from .engines import Engine, Search
 from .results import Timing
 from .server import Connection
@@ -57,6 +57,8 @@ class Searches:
                 other = stack.enter_context(self._sender(stack.enter_context(self.connect())))
                 pool = stack.enter_context(ThreadPoolExecutor())
                 stack.callback(pool.submit(run, other, len(self._texts) // 2).result)
+            elif not timing.contended and self.workload.client is not Client.NEW_CONNECTION:
+                stack.enter_context(on_separate_cores(self.connection))
             timing.passes = run(send)
         timing.sizes = [sizes[number] for number in range(timing.timed_queries)]
 
@@ -85,7 +87,7 @@ class Searches:
             return timed(connection.pgconn.exec_, self._texts[number])
 
         def on_a_new_connection(number: int) -> Reply:
-            with self.connect() as new:
+            with self.connect() as new, on_separate_cores(new):
                 return timed(new.pgconn.exec_, self._texts[number])
 
         if self.workload.client is Client.PREPARED:

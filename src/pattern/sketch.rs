@@ -76,7 +76,7 @@ vectorized! {
         let mut numbers = Vec::new();
         for (nth, &number) in chosen.iter().enumerate() {
             if let Some(&later) = chosen.get(nth + AHEAD) {
-                groups[0][later as usize][..3 * TYPOS + 1].iter().for_each(prefetch);
+                groups[0][later as usize][..3 * TYPOS + 1].iter().for_each(|letters| prefetch(letters));
             }
             let (lowest, highest) = (&groups[0][number as usize], &groups[1][number as usize]);
             let (mut bits, mut passed) = (Bits::<LANES>::START, [0u8; LANES]);

@@ -1,5 +1,6 @@
 //! Postings in memory, and how they are matched with the rows that a search wants.
 
+use super::totals::ByRow;
 use crate::pattern::Fields;
 use crate::segment::{BLOCK, Buffer, WINDOW, WINDOW_WORDS};
 use crate::simd::add_found;
@@ -49,7 +50,7 @@ impl Decoded {
 /// Some rows of one window, rising, and the frequencies that have been gathered for them.
 pub struct Wanted<'a> {
     pub rows: &'a [u32],
-    pub slots: &'a [u16; WINDOW],
+    pub slots: &'a ByRow<u16>,
     /// In halves, by field of the unit and then by row.
     pub tfs: &'a mut [u32],
 }
@@ -80,7 +81,7 @@ impl Wanted<'_> {
         }
         for (sums, tfs) in fields {
             for (row, &tf) in keys.iter().zip(tfs) {
-                let slot = usize::from(self.slots[*row as usize % WINDOW]);
+                let slot = usize::from(self.slots.get(*row));
                 if self.rows.get(slot) == Some(row) {
                     sums[slot] = sums[slot].wrapping_add(tf.wrapping_mul(halves));
                 }

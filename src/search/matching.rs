@@ -15,7 +15,7 @@ const MARKS_PER_PROBE: usize = 30;
 impl View {
     pub fn matching(&self, pattern: &Pattern, within: &Selection, recheck: Recheck) -> Selection {
         let mut facts = Facts::new(pattern);
-        with_scratch(|scratch, _| {
+        with_scratch(self, |scratch, _| {
             let in_segment =
                 |segment: &Segment, rows: Option<&RowSet>| matching(segment, pattern, rows, scratch, recheck);
             self.select(within, in_segment, |row| row.evaluate(pattern, &mut facts))
@@ -24,7 +24,7 @@ impl View {
 
     /// Gives the score of each of these rows that matches, in no order.
     pub fn scores(&self, scorer: &Scorer, within: &Selection, recheck: Recheck, mut each: impl FnMut(Tid, f64)) {
-        with_scratch(|scratch, _| {
+        with_scratch(self, |scratch, _| {
             for (segment, rows) in self.segments_in(within) {
                 let (mut cover, mut tids) = (Cover::new(segment, scorer.pattern(), scratch), segment.tids());
                 for window in 0..segment.windows() {

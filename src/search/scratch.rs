@@ -1,15 +1,18 @@
 //! Buffers that outlive a search, as allocating and clearing them would take a good part of its time.
 
+use super::View;
 use super::candidates::Candidates;
 use super::decoded::Decoded;
-use super::totals::Totals;
+use super::totals::{ByRow, Totals};
 use crate::segment::{Buffer, WINDOW};
 use std::cell::Cell;
 
 pub struct Scratch {
     pub decoded: Decoded,
     /// By row of the window: its place among the rows last given to `want`. The other entries are left over.
-    pub slots: Box<[u16; WINDOW]>,
+    pub slots: ByRow<u16>,
+    /// The most rows of a window that it has room for.
+    pub rows: usize,
     /// By field.
     pub totals: Vec<Totals<u32>>,
     pub tfs: Buffer<u32>,
@@ -17,7 +20,6 @@ pub struct Scratch {
 }
 
 /// What the sieve needs besides.
-#[derive(Default)]
 pub struct Sums {
     pub candidates: Candidates,
     pub batch: Candidates,
@@ -27,11 +29,12 @@ pub struct Sums {
 thread_local!(static KEPT: Cell<Option<Box<(Scratch, Sums)>>> = const { Cell::new(None) });
 
 /// A search that unwinds takes the buffers with it, so none is ever left half cleared.
-pub fn with_scratch<T>(search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
-    let mut kept = KEPT.take().unwrap_or_else(|| {
-        let (decoded, totals, tfs, lengths) = Default::default();
-        let scratch = Scratch { decoded, slots: bytemuck::zeroed_box(), totals, tfs, lengths };
-        let kept = Box::new((scratch, Sums::default()));
+pub fn with_scratch<T>(view: &View, search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
+    let rows = view.segments.iter().map(|segment| segment.rows() as usize).fold(0, usize::max).min(WINDOW);
+    let mut kept = KEPT.take().filter(|kept| kept.0.rows >= rows).unwrap_or_else(|| {
+        let (rows, (decoded, totals, tfs, lengths, candidates, batch)) = (rows.next_power_of_two(), Default::default());
+        let scratch = Scratch { decoded, slots: ByRow::new(rows), rows, totals, tfs, lengths };
+        let kept = Box::new((scratch, Sums { candidates, batch, totals: Totals::new(rows) }));
         // glibc gives freed memory back to the kernel until it has seen a block this large go. Each search's bitmaps
         // would otherwise be faulted in afresh, which takes a third of a count's time.
         std::hint::black_box(Vec::<u8>::with_capacity(1 << 20));
@@ -45,7 +48,7 @@ pub fn with_scratch<T>(search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
 impl Scratch {
     /// Prepares for gathering so many frequencies for each of these rows.
     pub fn want(&mut self, rows: &[u32], frequencies: usize) {
-        rows.iter().zip(0..=u16::MAX).for_each(|(&row, slot)| self.slots[row as usize % WINDOW] = slot);
+        rows.iter().zip(0..=u16::MAX).for_each(|(&row, slot)| *self.slots.at(row) = slot);
         self.tfs.reset(rows.len() * frequencies).fill(0);
     }
 }

@@ -37,7 +37,7 @@ impl View {
         let mut best = Best::new(k, after, plan.passes.len() > 1);
         self.rank_log(ranking, &plan, within, &mut best);
         let segments = self.segments_in(within).sorted_by_key(|(segment, _)| !segment.rows()).collect_vec();
-        with_scratch(|scratch, sums| {
+        with_scratch(self, |scratch, sums| {
             let mut search = Search { ranking, plan: &plan, best: &mut best, scratch, sums, recheck };
             for &(segment, rows) in &segments {
                 let mut part = Part::new(&search, segment, rows);

@@ -25,26 +25,46 @@ impl Amount for u32 {
     }
 }
 
-/// All 0 between uses.
-pub struct Totals<T> {
-    by_row: Box<[T; WINDOW]>,
-    touched: Buffer<u32>,
-}
+/// A value for each row of a window. It is no larger than the segments need, as a connection's first search pays for
+/// every page of it.
+pub struct ByRow<T>(Box<[T]>);
 
-impl<T: Amount> Default for Totals<T> {
-    fn default() -> Self {
-        Self { by_row: bytemuck::zeroed_box(), touched: Buffer::default() }
+impl<T: bytemuck::Pod> ByRow<T> {
+    /// `rows` is a power of two.
+    pub fn new(rows: usize) -> Self {
+        Self(bytemuck::zeroed_slice_box(rows))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, row: u32) -> T {
+        self.0[row as usize & (self.0.len() - 1)]
+    }
+
+    #[inline(always)]
+    pub fn at(&mut self, row: u32) -> &mut T {
+        &mut self.0[row as usize & (self.0.len() - 1)]
     }
 }
 
+/// All 0 between uses.
+pub struct Totals<T> {
+    by_row: ByRow<T>,
+    touched: Buffer<u32>,
+}
+
 impl<T: Amount> Totals<T> {
+    pub fn new(rows: usize) -> Self {
+        Self { by_row: ByRow::new(rows), touched: Buffer::default() }
+    }
+
     /// Appends to `arrivals` the rows that come to `least` by these additions.
     #[inline]
     pub fn add(&mut self, rows: &[u32], more: impl Iterator<Item = T>, least: T, arrivals: &mut Buffer<u32>) {
         let (start, mut count) = (arrivals.len(), 0);
-        let room = arrivals.grow(rows.len());
+        let (room, by_row) = (arrivals.grow(rows.len()), &mut *self.by_row.0);
+        let last = by_row.len().checked_sub(1).expect("there is room for a row");
         for (&row, more) in rows.iter().zip(more) {
-            let total = &mut self.by_row[row as usize % WINDOW];
+            let total = &mut by_row[row as usize & last];
             let before = std::mem::replace(total, total.plus(more));
             room[count] = row;
             count += usize::from((before < least) & (*total >= least));
@@ -56,10 +76,10 @@ impl<T: Amount> Totals<T> {
     /// Appends the totals of these rows, and clears all.
     pub fn take(&mut self, rows: &[u32], into: &mut Buffer<T>) {
         let totals = into.grow(rows.len()).iter_mut().zip(rows);
-        totals.for_each(|(total, &row)| *total = self.by_row[row as usize % WINDOW]);
+        totals.for_each(|(total, &row)| *total = self.by_row.get(row));
         match self.touched.len() {
-            MOST_TOUCHED => self.by_row.fill(T::default()),
-            _ => self.touched.iter().for_each(|&row| self.by_row[row as usize % WINDOW] = T::default()),
+            MOST_TOUCHED => self.by_row.0.fill(T::default()),
+            _ => self.touched.iter().for_each(|&row| *self.by_row.at(row) = T::default()),
         }
         self.touched.truncate(0);
     }
@@ -73,7 +93,10 @@ pub fn sort_rows(rows: &mut Buffer<u32>, window: usize) {
             return;
         }
     }
-    let mut marks = [0; WINDOW_WORDS];
-    rows.iter().for_each(|&row| marks[row as usize % WINDOW / 64] |= 1 << (row % 64));
-    list_rows(&marks, window, rows);
+    let (mut marks, mut highest) = ([0; WINDOW_WORDS], 0);
+    for &row in rows.iter() {
+        marks[row as usize % WINDOW / 64] |= 1 << (row % 64);
+        highest |= row as usize % WINDOW / 64;
+    }
+    list_rows(&marks[..=highest], window, rows);
 }

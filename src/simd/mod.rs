@@ -54,11 +54,11 @@ fn select_portable(word: u64, rank: u32) -> u32 {
 
 /// Starts bringing a value into the cache.
 #[inline(always)]
-pub fn prefetch<T>(value: &T) {
+pub fn prefetch<T>(value: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, which changes nothing.
+    // SAFETY: every x86-64 has the instruction, which changes nothing and cannot fault.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(value).cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(value.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;

@@ -13,6 +13,7 @@ use crate::pg::ffi::PredicateLockRelation;
 use crate::pg::index::pointer_to;
 use crate::pg::statement::heap::{MOST_OFFSETS, block_of, tid_at};
 use crate::row::Tid;
+use crate::simd::prefetch;
 
 const PAGE: usize = pg_sys::BLCKSZ as usize;
 const HEADER: usize = std::mem::offset_of!(pg_sys::PageHeaderData, pd_linp);
@@ -96,11 +97,13 @@ impl Table {
                     .add(HEADER)
                     .cast::<pg_sys::ItemIdData>()
                     .add(usize::from(tid as u16).wrapping_sub(1) % (MOST_OFFSETS / 2));
-                [pg_sys::BufferDescriptors.add(number).cast(), page, pointer.cast()].into_iter().for_each(hint_use_of);
+                [pg_sys::BufferDescriptors.add(number).cast(), page, pointer.cast()]
+                    .into_iter()
+                    .for_each(|place| prefetch(place));
                 pointers.push((page, pointer));
             }
             for (page, pointer) in pointers {
-                hint_use_of(page.add(pointer.read_volatile().lp_off() as usize % PAGE));
+                prefetch(page.add(pointer.read_volatile().lp_off() as usize % PAGE));
             }
         }
     }
@@ -153,13 +156,5 @@ impl Table {
             add(page, u64::MAX);
         }
         doubtful
-    }
-}
-
-fn hint_use_of(_address: *mut u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing and cannot fault.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
