@@ -51,7 +51,7 @@ def _against_ourselves(c: Comparison) -> Iterator[Goal]:
         return ratio(c.mean(f"search/{name}"), c.mean(f"search/{baseline}"))
 
     def added_time(name: str) -> float | None:
-        whole, baseline = c.mean(f"search/{name}"), c.mean("search/bodies")
+        whole, baseline = c.mean(f"turns/{name}"), c.mean("turns/bodies")
         return whole - baseline if whole and baseline else None
 
     for share in ("10", "1", "0.1"):
@@ -59,7 +59,8 @@ def _against_ourselves(c: Comparison) -> Iterator[Goal]:
         yield Goal(title, slowdown(f"filter-{share}"), at_most=3)
     yield Goal("Row security ÷ WHERE", slowdown("row-security", "filter-1"), at_most=2)
     yield Goal("Title and body ÷ body", slowdown("fields"), at_most=1.5)
-    yield Goal("k1 and b in the query ÷ in the index", slowdown("parameters"), at_most=1.05)
+    given = ratio(c.mean("turns/parameters"), c.mean("turns/short"))
+    yield Goal("k1 and b in the query ÷ in the index", given, at_most=1.05)
 
     plain = c.median("search/short")
     typed = c.ours("search/keystrokes")

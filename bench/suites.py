@@ -13,6 +13,9 @@ from .writes import updates, writes
 
 DEFAULT_BUFFERS = {"shared_buffers": "128MB"}
 
+# Goals rest on differences between these that are smaller than the drift from one to the next.
+CLOSE = {"short", "parameters", "bodies", "snippets", "headlines"}
+
 # The groups that repeat the searches of `search` on another table or with less memory.
 OTHER_SIZES = {
     Layout.THOUSAND.value: "1,000 rows",
@@ -40,6 +43,7 @@ def build(trial: Trial) -> None:
 
 def search(trial: Trial) -> None:
     trial.search_all("search", WORKLOADS)
+    trial.search_in_turns("turns", [each for each in WORKLOADS if each.name in CLOSE])
 
 
 def small(trial: Trial) -> None:

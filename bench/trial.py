@@ -1,21 +1,24 @@
 """One engine's turn in a run: the means to measure it, and to record what was measured."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 
 import psycopg
 
 from .client import Budget
-from .engines import OURS, Engine
-from .queries import Queries
+from .engines import OURS, Engine, Search
+from .queries import Queries, Query
 from .results import Figure, Results, Timing
 from .searches import Searches
 from .server import Connection, Server
 from .usage import private_megabytes
-from .workloads import Client, Workload
+from .workloads import Client, Layout, Workload
 
 STATEMENT_TIMEOUT = "60s"
+TURNS = 15
 
 
 @dataclass
@@ -67,9 +70,7 @@ class Trial:
     def search(
         self, key: str, workload: Workload, connection: Connection, beside_writer: bool = False
     ) -> None:
-        rows = min(workload.layout.rows(len(self.server.corpus)), len(self.server.corpus))
-        queries = workload.queries(replace(self.queries, rows=rows))
-        searches = [s for query in queries if (s := self.engine.search(workload, query))]
+        queries, searches = self._draw(workload)
         if not searches:
             return
         contended = beside_writer or workload.client is Client.TWO_AT_ONCE
@@ -77,12 +78,7 @@ class Trial:
         timing.labels = [query.label for query in queries if query.label]
         self.results.timings.setdefault(self.engine.name, {})[key] = timing
         database = connection.info.dbname
-
-        def on(connection: Connection) -> Searches:
-            return Searches(
-                self.engine, workload, searches, connection, lambda: self.connect(database)
-            )
-
+        on = partial(self._on, workload, searches)
         try:
             on(connection).time(timing, self.budget)
             # Elsewhere, so that the checks' sorts do not count as the searches' memory.
@@ -94,6 +90,32 @@ class Trial:
         except psycopg.Error as error:
             timing.fault = str(error)
         print(f"{self.engine.name:14}{key:34}{_summary(timing)}", flush=True)
+
+    def search_in_turns(self, group: str, workloads: Sequence[Workload]) -> None:
+        """Times our workloads a pass of each at a time, so that the machine's drift hits all."""
+        wanted = [workload for workload in workloads if workload.name in self.chosen_workloads]
+        if self.engine is not OURS or not wanted:
+            return
+        with self.connect(Layout.MAIN.value) as connection:
+            turns = []
+            for workload in wanted:
+                queries, searches = self._draw(workload)
+                timing = Timing(self.run, len(queries))
+                self.results.timings[OURS.name][f"{group}/{workload.name}"] = timing
+                turns.append((self._on(workload, searches, connection), timing))
+            for turn, timing in turns * TURNS:
+                earlier = timing.passes
+                turn.time(timing, Budget(passes=1, seconds_a_pass=math.inf))
+                timing.passes = earlier + timing.passes
+
+    def _draw(self, workload: Workload) -> tuple[list[Query], list[Search]]:
+        rows = min(workload.layout.rows(len(self.server.corpus)), len(self.server.corpus))
+        queries = workload.queries(replace(self.queries, rows=rows))
+        return queries, [s for query in queries if (s := self.engine.search(workload, query))]
+
+    def _on(self, workload: Workload, searches: list[Search], connection: Connection) -> Searches:
+        connect = partial(self.connect, connection.info.dbname)
+        return Searches(self.engine, workload, searches, connection, connect)
 
 
 def _summary(timing: Timing) -> str:

@@ -123,7 +123,6 @@ FURTHER = [
 ]
 
 OURS_ONLY = [
-    # Right after the snippets, since a goal rests on the small differences between the three.
     Workload("bodies", "short, with whole texts", shape=Shape.BODIES, ours_only=True),
     Workload("headlines", "short, with ts_headline", shape=Shape.HEADLINES, ours_only=True),
     Workload("parameters", "short, k1 and b in the query", parameters=True, ours_only=True),

@@ -16,6 +16,7 @@ from .workloads import SHORT
 
 INSERT = f"INSERT INTO docs ({COLUMNS}) VALUES ($1, $2, $3, $4, $5)"
 WRITTEN_ROWS = 100_000
+COPIES = 3
 STEADY_COMMITS_A_SECOND = 1000
 UPDATE_ROUNDS = 10
 
@@ -23,7 +24,7 @@ UPDATE_ROUNDS = 10
 def writes(trial: Trial) -> None:
     corpus = trial.server.corpus
     rows = min(WRITTEN_ROWS, len(corpus))
-    inserted, copied, steady = (len(corpus) + n * rows for n in range(3))
+    inserted, copied, steady = (len(corpus) + n * rows for n in (0, 1, 1 + COPIES))
 
     with trial.server.scratch_copy() as writer, trial.connect(SCRATCH) as reader:
         trial.search("writes/fresh", SHORT, reader)
@@ -36,10 +37,11 @@ def writes(trial: Trial) -> None:
         trial.record("writes/slowest-insert-ms", max(times))
         trial.search("writes/after-inserts", SHORT, reader)
 
-        data = b"".join(corpus.rows(range(copied, steady)))
+        batches = [b"".join(corpus.rows(range(n, n + rows))) for n in range(copied, steady, rows)]
         start = time.perf_counter()
-        copy_rows(writer, data)
-        trial.record("writes/copied-a-second", rows / (time.perf_counter() - start))
+        for batch in batches:
+            copy_rows(writer, batch)
+        trial.record("writes/copied-a-second", COPIES * rows / (time.perf_counter() - start))
 
 
 def updates(trial: Trial) -> None:
