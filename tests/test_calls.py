@@ -58,6 +58,8 @@ def test_every_form_of_the_score_takes_every_kind_of_text(db, column_type):
         "bm25_score(doc, 'robot')",
         "bm25_score(query => bm25_any('robot'), doc => doc)",
         "bm25_score(doc, 'robot', b => 0.75)",
+        "bm25_score(doc, 'robot', b => 0.75, k1 => 1.2)",
+        "bm25_score(doc, bm25_any('robot'), NULL, 0.75)",
         "-(doc <@> 'robot')",
     ]
     top = "SELECT {} AS score FROM notes WHERE doc @@@ 'robot' ORDER BY score DESC"

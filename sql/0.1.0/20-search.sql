@@ -66,8 +66,8 @@ CREATE FUNCTION bm25_checked_match(doc internal, query bm25query) RETURNS boolea
     AS 'MODULE_PATHNAME', 'bm25_match_wrapper' LANGUAGE c STABLE STRICT LEAKPROOF PARALLEL SAFE SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_checked_match(internal, bm25query) IS 'internal: a match whose query is known to raise no error';
 
--- Parallel restricted, because a worker would see other statistics than the leader's. The usual call has a form of
--- its own, since reading five defaults from the catalog takes a tenth of a short search.
+-- Parallel restricted, because a worker would see other statistics than the leader's. The usual calls have forms of
+-- their own, since reading five defaults from the catalog takes a tenth of a short search.
 
 CREATE FUNCTION bm25_score(doc text, query text) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
@@ -76,6 +76,14 @@ COMMENT ON FUNCTION bm25_score(text, text) IS 'the BM25 score of the document fo
 CREATE FUNCTION bm25_score(doc text, query bm25query) RETURNS float8
     AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
 COMMENT ON FUNCTION bm25_score(text, bm25query) IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc text, query text, k1 float8, b float8) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, text, float8, float8) IS 'the BM25 score of the document for the query';
+
+CREATE FUNCTION bm25_score(doc text, query bm25query, k1 float8, b float8) RETURNS float8
+    AS 'MODULE_PATHNAME', 'bm25_score_wrapper' LANGUAGE c STABLE PARALLEL RESTRICTED SUPPORT bm25_support;
+COMMENT ON FUNCTION bm25_score(text, bm25query, float8, float8) IS 'the BM25 score of the document for the query';
 
 CREATE FUNCTION bm25_score(doc anycompatible, query text,
     k1 float8 DEFAULT NULL, b float8 DEFAULT NULL, weights float8[] DEFAULT NULL,
