@@ -202,15 +202,15 @@ def test_one_huge_insert_reuses_what_its_merges_free(db, text):
 
 
 def test_an_idle_transaction_does_not_make_each_vacuum_copy_the_index(db, connect, text):
-    notes = Notes(db, text).create(10_000)
+    notes = Notes(db, text).create(50_000)
     fresh = notes.info().bytes
     connect().execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM notes")
     for round_ in range(10):
-        db.execute("UPDATE notes SET stars = 9 WHERE id %% 1000 = %s", [round_])
+        db.execute("UPDATE notes SET stars = 9 WHERE id %% 5000 = %s", [round_])
         with db.transaction(force_rollback=True):
             notes.insert(10)
         db.execute("VACUUM (INDEX_CLEANUP ON) notes")
-    assert notes.info().bytes < 3 * fresh
+    assert notes.info().bytes < 2 * fresh, "that is a whole copy"
 
 
 def test_the_memory_of_a_busy_connection_levels_off(db, text):
