@@ -92,8 +92,8 @@ impl<'a> Reader<'a> {
     /// Lists the window's rows that have at least `least` halves in some field, and puts their frequencies in
     /// `scratch.tfs`.
     pub fn total(&mut self, window: usize, least: u32, scratch: &mut Scratch, rows: &mut Buffer<u32>) {
-        let Scratch { decoded, totals, tfs, rows: room, .. } = scratch;
-        totals.resize_with(totals.len().max(self.pool.tfs.len()), || Totals::new(*room));
+        let Scratch { decoded, totals, tfs, slots, .. } = scratch;
+        totals.resize_with(totals.len().max(self.pool.tfs.len()), || Totals::new(slots.rows()));
         let totals = &mut totals[..self.pool.tfs.len()];
         let mut add = |postings: &Decoded, range: Range<usize>, halves: u32| {
             for (totals, tfs) in totals.iter_mut().zip(&postings.tfs) {

@@ -11,8 +11,6 @@ pub struct Scratch {
     pub decoded: Decoded,
     /// By row of the window: its place among the rows last given to `want`. The other entries are left over.
     pub slots: ByRow<u16>,
-    /// The most rows of a window that it has room for.
-    pub rows: usize,
     /// By field.
     pub totals: Vec<Totals<u32>>,
     pub tfs: Buffer<u32>,
@@ -31,9 +29,9 @@ thread_local!(static KEPT: Cell<Option<Box<(Scratch, Sums)>>> = const { Cell::ne
 /// A search that unwinds takes the buffers with it, so none is ever left half cleared.
 pub fn with_scratch<T>(view: &View, search: impl FnOnce(&mut Scratch, &mut Sums) -> T) -> T {
     let rows = view.segments.iter().map(|segment| segment.rows() as usize).fold(0, usize::max).min(WINDOW);
-    let mut kept = KEPT.take().filter(|kept| kept.0.rows >= rows).unwrap_or_else(|| {
+    let mut kept = KEPT.take().filter(|kept| kept.0.slots.rows() >= rows).unwrap_or_else(|| {
         let (rows, (decoded, totals, tfs, lengths, candidates, batch)) = (rows.next_power_of_two(), Default::default());
-        let scratch = Scratch { decoded, slots: ByRow::new(rows), rows, totals, tfs, lengths };
+        let scratch = Scratch { decoded, slots: ByRow::new(rows), totals, tfs, lengths };
         let kept = Box::new((scratch, Sums { candidates, batch, totals: Totals::new(rows) }));
         // glibc gives freed memory back to the kernel until it has seen a block this large go. Each search's bitmaps
         // would otherwise be faulted in afresh, which takes a third of a count's time.

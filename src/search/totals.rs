@@ -35,6 +35,10 @@ impl<T: bytemuck::Pod> ByRow<T> {
         Self(bytemuck::zeroed_slice_box(rows))
     }
 
+    pub fn rows(&self) -> usize {
+        self.0.len()
+    }
+
     #[inline(always)]
     pub fn get(&self, row: u32) -> T {
         self.0[row as usize & (self.0.len() - 1)]
@@ -61,10 +65,9 @@ impl<T: Amount> Totals<T> {
     #[inline]
     pub fn add(&mut self, rows: &[u32], more: impl Iterator<Item = T>, least: T, arrivals: &mut Buffer<u32>) {
         let (start, mut count) = (arrivals.len(), 0);
-        let (room, by_row) = (arrivals.grow(rows.len()), &mut *self.by_row.0);
-        let last = by_row.len().checked_sub(1).expect("there is room for a row");
+        let room = arrivals.grow(rows.len());
         for (&row, more) in rows.iter().zip(more) {
-            let total = &mut by_row[row as usize & last];
+            let total = self.by_row.at(row);
             let before = std::mem::replace(total, total.plus(more));
             room[count] = row;
             count += usize::from((before < least) & (*total >= least));

@@ -183,18 +183,22 @@ impl Input {
     /// The same for a pass over more chunks than can be kept, which go one after another through `spare`, where the
     /// CPU has them at hand.
     pub fn chunk_in_passing(&self, chunk: &Chunk, spare: &mut Rc<Vec<u8>>) -> Rc<Vec<u8>> {
-        if chunk.kept_bytes() > 0 || self.keeps_chunks && Kept::has_room(chunk.span.len as usize + PADDING, 0) {
+        if chunk.kept_bytes() > 0 || self.can_keep(chunk) {
             return self.chunk(chunk);
         }
         self.read_checked(chunk.span, chunk.checksum, Rc::make_mut(spare));
         spare.clone()
     }
 
+    fn can_keep(&self, chunk: &Chunk) -> bool {
+        self.keeps_chunks && Kept::has_room(chunk.span.len as usize + PADDING, 0)
+    }
+
     fn load(&self, chunk: &Chunk) -> Rc<Vec<u8>> {
         if let Some(bytes) = chunk.recent.borrow().upgrade() {
             return bytes;
         }
-        let is_kept = self.keeps_chunks && Kept::has_room(chunk.span.len as usize + PADDING, 0);
+        let is_kept = self.can_keep(chunk);
         let is_recent = self.keeps_chunks && !is_kept && chunk.span.len as usize <= 8 * super::WINDOW;
         let oldest =
             RECENT.with_borrow_mut(|all| if is_recent && all.len() == MOST_RECENT { all.pop_back() } else { None });
